@@ -1,7 +1,9 @@
 import shutil
+from concurrent.futures import Future
 
 import pandas as pd
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from probebook.cli import app
@@ -48,6 +50,22 @@ def test_an_edited_scorecard_is_named_by_row(tmp_path):
 
 def test_every_committed_run_is_found():
     assert set(run_folders(DATA)) == {path.parent for path in DATA.glob("[!.]*/**/config.json")}
+
+
+def test_the_checks_keep_to_one_core_only_while_an_experiment_runs(monkeypatch, request):
+    before, experiment, threads = torch.get_num_threads(), Future(), []
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    torch.set_num_threads(2)
+
+    def check_folder(*_):
+        threads.append(torch.get_num_threads())
+        if len(threads) == 3:
+            experiment.set_result(Finding("ok", "nonlinear", "done"))
+        return [experiment]
+
+    monkeypatch.setattr(book, "_check_folder", check_folder)
+    book.check_runs(DATA)
+    assert threads[:3] == [1] * 3 and set(threads[3:]) == {2}
 
 
 def test_what_cannot_be_told_apart_from_a_run_fails(tmp_path, outcome):

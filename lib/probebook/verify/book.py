@@ -33,15 +33,17 @@ def check_runs(data: Path, seed: int = 0) -> list[Finding]:
     if not folders:
         raise FileNotFoundError(f"{data} holds no run to verify.")
     found: list[Finding | Future[Finding]] = []
-    with ExitStack() as stack:
-        # The experiments' kernels go first and work beside this thread, which keeps to one core.
+    with ExitStack() as stack, ExitStack() as one_core:
+        # The experiments' kernels go first. While they work, this thread keeps to one core.
         kernels = ThreadPoolExecutor(1)
         stack.callback(kernels.shutdown, cancel_futures=True)
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        stack.enter_context(threadpool_limits(1))
+        one_core.callback(torch.set_num_threads, torch.get_num_threads())
+        one_core.enter_context(threadpool_limits(1))
         torch.set_num_threads(1)
         for folder in sorted(folders, key=lambda folder: folder.name != "nonlinear"):
             found += _check_folder(data, folder, seed, splits, kernels)
+            if all(each.done() for each in found if isinstance(each, Future)):
+                one_core.close()
         return [each.result() if isinstance(each, Future) else each for each in found]
 
 
