@@ -34,11 +34,16 @@ def readability():
 
 
 def sentiment():
-    given = {"committed": "sentiment-imdb", "random_seeds": "none"}
-    study = Sentiment(SentimentSettings.parse(given))
+    study = Sentiment(
+        SentimentSettings.parse({"committed": "sentiment-imdb", "subsample_seeds": "none"})
+    )
     tuning, predictions = study.tune(), study.fit_probes()
-    last = comparisons.layer_curve(tuning, predictions, 0).iloc[-1]
+    curve = comparisons.layer_curve(tuning, predictions, 0)
+    last = curve.query("backbone == 'pretrained'").iloc[-1]
     yield "last layer at {own_accuracy:.1%} [{own_low:.1%}, {own_high:.1%}]".format(**last)
+    leads = in_points(comparisons.paired_tests(curve, predictions, 0))
+    lead = leads.query("question == 'pretraining'").iloc[-1]
+    yield f"{GAIN.format(**lead)} against the same model with random weights"
     contest = comparisons.against_baselines(predictions, fit_baselines(study), last["layer"], 0)
     gains = in_points(contest).set_index("baseline")
     yield f"{GAIN.format(**gains.loc['tfidf'])} against TF-IDF on the same tokens"

@@ -27,15 +27,15 @@ def rows():
 
 @pytest.fixture
 def data(tmp_path):
-    """The committed data, less any run that takes a random model beyond layer 0."""
+    """The committed data, less the run that takes a random model beyond layer 0."""
     for name in ("published", "nonlinear", "sentiment-imdb-pretrained", "sentiment-imdb-layer0"):
         shutil.copytree(DATA / name, tmp_path / name)
     return tmp_path
 
 
-def fabricate(folder, accuracies, seed=0, step=1):
+def fabricate(folder, accuracies, step=1):
     """A sentiment run whose probes have these accuracies at the first and the last layer."""
-    run, rng = load_run(DATA / "sentiment-imdb-pretrained"), np.random.default_rng(seed)
+    run, rng = load_run(DATA / "sentiment-imdb-pretrained"), np.random.default_rng(0)
     reviews = run.table(PREDICTIONS)[["id", "label", "film"]][::step]
     probes = {}
     for layer, accuracy in enumerate(np.linspace(*accuracies, 7)):
@@ -44,7 +44,6 @@ def fabricate(folder, accuracies, seed=0, step=1):
         probes |= {f"layer{layer}.bootstrap{k}": reviews["label"] ^ wrong for k in range(1, 5)}
     run.put_table(PREDICTIONS, reviews.assign(**probes).astype(dict.fromkeys(probes, int)))
     run.put_table("bag_of_words.csv.gz", run.table("bag_of_words.csv.gz")[::50])
-    run.config["settings"]["n_test"] = len(reviews)
     save_run(run, folder)
 
 
@@ -156,33 +155,17 @@ def test_a_claim_needs_its_whole_interval(low, high, above, below, near, differs
     assert [judge(estimate) for judge in judges] == [above, below, near, differs]
 
 
-def test_rows_that_need_a_missing_run_are_untested_and_say_why(data):
-    numbers, claims = deep_rows(data)
-    assert [each.reproduces for each in numbers] == [c.holds for c in claims] == ["untested"] * 3
-    assert all("No committed run" in each.remark for each in (*numbers, *claims))
+def test_a_missing_run_is_named(data):
+    with pytest.raises(RunError, match="sentiment-imdb-random"):
+        load_language(data)
 
 
 @pytest.mark.parametrize(("last", "verdict"), [(0.751, "yes"), (0.92, "no")])
-def test_they_fill_themselves_in_from_a_full_run(data, last, verdict):
+def test_the_rows_on_deep_layers_follow_the_random_run(data, last, verdict):
     fabricate(data / "sentiment-imdb-random", (0.774, last))
     numbers, claims = deep_rows(data)
     assert numbers[0].ours.value == pytest.approx(last, abs=1e-4)
     assert [each.reproduces for each in numbers] == [c.holds for c in claims] == [verdict] * 3
-    assert not any("subsample" in claim.measure for claim in claims)
-
-
-def test_a_subsample_decides_the_claims_but_not_the_numbers(data):
-    folder = data / "sentiment-imdb-subsample"
-    fabricate(folder / "pretrained", (0.8, 0.85), step=10)
-    for seed in range(3):
-        fabricate(folder / f"random-{seed}", (0.6, 0.7 + seed / 1000), seed + 1, step=10)
-    card = table.tabulate({"post": list(sentiment.rows(data))})
-    assert (
-        card.query("published in [0.751, 0.108, 0.023]")["reproduces"].tolist() == ["untested"] * 3
-    )
-    claims = card[card["claim"].str.contains("on a subsample of .* 2,500 test reviews")]
-    assert claims["claim_holds"].tolist() == ["yes", "no", "no"]
-    assert claims["ours"].iloc[1] == pytest.approx(0.6 - 0.701, abs=1e-3)
 
 
 def test_runs_on_different_reviews_are_not_paired(data):

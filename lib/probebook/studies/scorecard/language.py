@@ -63,26 +63,19 @@ class Models:
 
 @dataclass(frozen=True)
 class Language:
-    """What ``data/`` holds. The runs that take random models beyond layer 0 may be missing."""
+    """The pretrained model: alone, with several random ones at layer 0, and with one in full."""
 
     pretrained: Models
     layer0: Models
-    full: Models | None
-    subsample: Models | None
+    full: Models
 
 
 def load_language(data: Path) -> Language:
     """Open the sentiment runs."""
-
-    def runs(part: str, names: str) -> dict[str, Run]:
-        folders = sorted((data / f"sentiment-imdb-{part}").glob(names))
-        return {folder.name: load_run(folder) for folder in folders}
-
     pretrained = {"pretrained": load_run(data / "sentiment-imdb-pretrained")}
-    random, subsample = data / "sentiment-imdb-random", runs("subsample", "[pr]*")
+    folders = sorted((data / "sentiment-imdb-layer0").glob("random-*"))
     return Language(
         Models(pretrained),
-        Models(pretrained | runs("layer0", "random-*"), columns=r"layer0\."),
-        Models(pretrained | {"random": load_run(random)}) if random.exists() else None,
-        Models(subsample) if subsample else None,
+        Models(pretrained | {each.name: load_run(each) for each in folders}, columns=r"layer0\."),
+        Models(pretrained | {"random": load_run(data / "sentiment-imdb-random")}),
     )

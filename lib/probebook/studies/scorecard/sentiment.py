@@ -20,15 +20,13 @@ STRICT = "sentiment#the-strict-protocol"
 RANDOM = "sentiment#is-one-random-model-enough"
 POOLING = "sentiment#does-the-pooling-matter"
 FORMULA = "sentiment#why-a-random-model-reads-sentiment-at-all"
-NO_FULL_RUN = "No committed run takes a random model through all layers of all the reviews."
-NO_DEEP_RUN = "No committed run takes a random model beyond layer 0."
 CHANCE, LAST = 0.5, 6
 # Features are float32, so vectors that are equal in theory may differ by this much.
 ROUNDOFF = 1e-5
 
 
 def rows(data: Path) -> Iterator[Row]:
-    """The post's numbers and claims. Those that need a missing run are untested."""
+    """The post's numbers and claims."""
     study, prose = load_language(data), stated(data, "sentiment")
     table = printed(data, "sentiment")
     post = {(weights, int(layer)): text for weights, layer, text in table.to_numpy()}
@@ -85,29 +83,18 @@ def _random(
     study: Language, post: dict[tuple[str, int], str], prose: dict[str, str]
 ) -> Iterator[Row]:
     def number(name: str, text: str, contrast: Contrast, deep: bool, layers: int = 1) -> Number:
-        if (models := study.full if deep else study.layer0) is None:
-            return Number(name, text, "random model", None, NO_FULL_RUN)
-        mean = models.as_posted(contrast)
+        mean = (study.full if deep else study.layer0).as_posted(contrast)
         seeds = replace(posted, sd=posted.sd * layers**0.5, averaged=len(mean.models))
         return compare(name, text, "random model", mean.value, mean.error, seeds=seeds)
 
-    def estimate(contrast: Contrast, layers: int = 1) -> Estimate:
-        mean = (deep or study.layer0).strictly(contrast)
-        lent = replace(strict, sd=strict.sd * layers**0.5, averaged=1)
-        return mean.interval(mean.seeds() if len(mean.models) > 1 else lent)
-
     def claim(text: str, measure: str, contrasts: list[Contrast], layers: int = 1) -> Claim:
         """That each contrast is positive. The smallest is shown."""
-        if deep is None:
-            return Claim(text, "untested", remark=NO_DEEP_RUN)
-        values = [estimate(contrast, layers) for contrast in contrasts]
-        if deep is study.subsample:
-            sizes = "{n_train:,} training and {n_test:,} test reviews".format(**deep.settings)
-            measure += f", on a subsample of {sizes}"
+        # One model goes through all layers, so it borrows the spread of those at layer 0.
+        lent = replace(strict, sd=strict.sd * layers**0.5, averaged=1)
+        values = [study.full.strictly(contrast).interval(lent) for contrast in contrasts]
         least = min(values, key=lambda each: each.low)
         return Claim(text, every(*map(above, values)), measure, least, "points")
 
-    deep = study.full or study.subsample
     posted, first = (
         study.layer0.as_posted(_accuracy(0)).seeds(),
         study.layer0.strictly(_accuracy(0)),
@@ -128,28 +115,21 @@ def _random(
     name = f"Random accuracy, layer {LAST}"
     yield Row(AS_POSTED, number(name, post["random", LAST], _accuracy(LAST), deep=True))
 
-    link, leads = STRICT if study.full else RANDOM, [_lead(layer) for layer in range(LAST + 1)]
+    leads = [_lead(layer) for layer in range(LAST + 1)]
     name = f"Lead of pretraining, layer {LAST}"
-    yield from _together(
-        link,
+    yield Row(
+        STRICT,
         number(name, prose["lead at last layer"], _lead(LAST), deep=True),
         claim("Pretraining helps at every layer", "Least certain lead", leads),
     )
     name = f"Accuracy that the random model loses by layer {LAST}"
-    yield from _together(
-        link,
+    yield Row(
+        STRICT,
         number(name, prose["random loss"], _loss(LAST), deep=True, layers=2),
         claim("Untrained blocks make sentiment harder to read", "Loss", [_loss(LAST)], layers=2),
     )
     text, measure = "The lead of pretraining grows with depth", f"Growth by layer {LAST}"
-    yield Row(link, claim=claim(text, measure, [_widening(LAST)], layers=2))
-
-
-def _together(link: str, number: Number, claim: Claim) -> list[Row]:
-    """One row; or two, so that a claim that a subsample decides shows its own figures."""
-    if number.ours is None:
-        return [Row(link, number), Row(link, claim=claim)]
-    return [Row(link, number, claim)]
+    yield Row(STRICT, claim=claim(text, measure, [_widening(LAST)], layers=2))
 
 
 def _layer0(study: Language) -> Iterator[Row]:
@@ -159,17 +139,15 @@ def _layer0(study: Language) -> Iterator[Row]:
     measure = "Widest range of a feature"
     yield Row(POOLING, claim=Claim(text, fact(spread < ROUNDOFF), measure, spread, ".2g"))
 
-    remark = "Measured on the pretrained model, whose layer 0 has the same form."
-    if study.full:
-        run, remark = study.full.runs["random"], ""
+    run = study.full.runs["random"]
     bags = run.table("bag_of_words.csv.gz").assign(backbone="")
     errors = formula_error(bags, run.config["settings"]["seed"]).set_index("quantity")
     missed, order = (Estimate(*errors.loc[name, "share":]) for name in ("formula", "order"))
     text = "The layer-0 logit is exactly cᵀEw/T, up to a constant"
     measure = "Variance that the rescaled formula leaves unexplained"
-    yield Row(FORMULA, claim=Claim(text, below(missed, ROUNDOFF), measure, missed, ".1%", remark))
+    yield Row(FORMULA, claim=Claim(text, below(missed, ROUNDOFF), measure, missed, ".1%"))
     text, measure = "The layer-0 probe acts as a bag of words", "Variance due to word order"
-    yield Row(FORMULA, claim=Claim(text, below(order, MARGIN), measure, order, ".2%", remark))
+    yield Row(FORMULA, claim=Claim(text, below(order, MARGIN), measure, order, ".2%"))
 
 
 def _limitations(study: Language) -> Iterator[Row]:
