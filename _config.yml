@@ -27,7 +27,7 @@ sphinx:
     # The committed run that each heavy chapter shows. If it is missing, the build fails.
     probebook_parameters:
       notebooks/readability: {committed: readability-mnist}
-      notebooks/sentiment: {committed: sentiment-imdb, subsample_seeds: []}
+      notebooks/sentiment: {committed: sentiment-imdb}
       notebooks/calibration: {committed: calibration-verdicts}
     myst_heading_anchors: 2
     nb_render_markdown_format: myst

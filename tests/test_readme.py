@@ -34,9 +34,7 @@ def readability():
 
 
 def sentiment():
-    study = Sentiment(
-        SentimentSettings.parse({"committed": "sentiment-imdb", "subsample_seeds": "none"})
-    )
+    study = Sentiment(SentimentSettings.parse({"committed": "sentiment-imdb"}))
     tuning, predictions = study.tune(), study.fit_probes()
     curve = comparisons.layer_curve(tuning, predictions, 0)
     last = curve.query("backbone == 'pretrained'").iloc[-1]
