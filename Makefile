@@ -14,12 +14,13 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)
 
 parameters: $(READY)
-	$(BIN)/python -m probebook.site.parameters > book/guide/parameters.md
+	$(BIN)/python -m probebook.publishing.site.parameters > book/guide/parameters.md
 
 reproduce: $(READY)
 	$(BIN)/probebook reproduce $(RUN)

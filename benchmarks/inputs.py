@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from probebook import extract
-from probebook.backbones import vit
-from probebook.datasets.images import load_images
-from probebook.datasets.imdb import load_imdb
+from probebook.chapters.compact_vit import vit
+from probebook.chapters.datasets.images import load_images
+from probebook.chapters.datasets.imdb import load_imdb
+from probebook.chapters.readability.pipeline import checkpoint_file
 from probebook.storage.locations import book_root
 from probebook.storage.runs import load_run
-from probebook.studies.readability.pipeline import checkpoint_file
 
 MODEL = "distilbert/distilbert-base-uncased"
 # Layer 1 costs a sixth of a full pass: eight minutes for the training split, and not fifty.

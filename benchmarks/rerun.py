@@ -9,10 +9,10 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.measure import empty_cache, require, timed
-from probebook.studies.readability.pipeline import Readability
-from probebook.studies.readability.settings import ReadabilitySettings
-from probebook.studies.sentiment.pipeline import Sentiment
-from probebook.studies.sentiment.settings import SentimentSettings
+from probebook.chapters.readability.pipeline import Readability
+from probebook.chapters.readability.settings import ReadabilitySettings
+from probebook.chapters.sentiment.pipeline import Sentiment
+from probebook.chapters.sentiment.settings import SentimentSettings
 
 
 def sentiment(given: dict[str, Any]) -> np.ndarray:

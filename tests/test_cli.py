@@ -4,9 +4,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from probebook import reproduce
 from probebook.cli import app
-from probebook.launch import ChapterError, chapters
+from probebook.publishing import reproduce
+from probebook.publishing.launch import ChapterError, chapters
 from probebook.storage.runs import load_run, new_run, save_run
 
 

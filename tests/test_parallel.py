@@ -21,14 +21,14 @@ from probebook.backbones import extraction
 from probebook.backbones.feature_cache import FeatureCache
 from probebook.backbones.shards import ModelName, compute_shard
 from probebook.backbones.text_model import ModelError, open_model
+from probebook.chapters.calibration import trials as calibration
+from probebook.chapters.calibration.settings import CalibrationSettings
+from probebook.chapters.sentiment import instruments, reviews, variations
+from probebook.chapters.sentiment.pipeline import Sentiment
+from probebook.chapters.sentiment.settings import SentimentSettings
 from probebook.cli import app
 from probebook.probes.heads import fit_heads
 from probebook.storage.runs import new_run
-from probebook.studies.audit import calibration
-from probebook.studies.audit.settings import CalibrationSettings
-from probebook.studies.sentiment import instruments, reviews, variations
-from probebook.studies.sentiment.pipeline import Sentiment
-from probebook.studies.sentiment.settings import SentimentSettings
 
 WORDS = ["the", "a", "film", "movie", "is", "was", "good", "bad", "great", "worst", "not"]
 TEXTS = [" ".join(row) for row in np.random.default_rng(0).choice(WORDS, (120, 8))]

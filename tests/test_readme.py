@@ -4,16 +4,16 @@ import re
 
 import pandas as pd
 
+from probebook.chapters.calibration.worlds import WORLDS
+from probebook.chapters.report import in_points
+from probebook.chapters.sentiment import comparisons
+from probebook.chapters.sentiment.baselines import fit_baselines
+from probebook.chapters.sentiment.pipeline import Sentiment
+from probebook.chapters.sentiment.settings import SentimentSettings
 from probebook.metrics.intervals import proportion
+from probebook.publishing.scorecard import tally
 from probebook.storage.locations import book_root
 from probebook.storage.runs import load_run
-from probebook.studies.audit.worlds import WORLDS
-from probebook.studies.report import in_points
-from probebook.studies.scorecard.table import tally
-from probebook.studies.sentiment import comparisons
-from probebook.studies.sentiment.baselines import fit_baselines
-from probebook.studies.sentiment.pipeline import Sentiment
-from probebook.studies.sentiment.settings import SentimentSettings
 
 DATA = book_root() / "data"
 GAIN = "{delta:+.2f} [{low:+.2f}, {high:+.2f}] points"

@@ -9,8 +9,8 @@ from probebook.metrics.paired import mcnemar, paired_test
 from probebook.probes.estimators import LinearProbe, MLPProbe
 
 if TYPE_CHECKING:
+    from probebook.auditing.pipeline import audit
     from probebook.backbones.extraction import extract
-    from probebook.studies.audit.pipeline import audit
 
 __all__ = [
     "LinearProbe",
@@ -32,7 +32,7 @@ def __getattr__(name: str) -> object:
 
         return extract
     if name == "audit":
-        from probebook.studies.audit.pipeline import audit
+        from probebook.auditing.pipeline import audit
 
         return audit
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from probebook.datasets.user.places import InputError
-from probebook.studies.settings import SettingsError
+from probebook.inputs.places import InputError
+from probebook.settings import SettingsError
 
 app = typer.Typer(
     help="Build or verify the book, run one of its chapters, or audit your own features.",
@@ -56,7 +56,7 @@ def build(
     ] = None,
 ) -> None:
     """Execute every chapter into a static site."""
-    from probebook import site
+    from probebook.publishing import site
 
     with _plain_errors(site.BuildError):
         built = site.build_site(out, quick_runs=quick_runs)
@@ -72,7 +72,7 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Run a chapter. Set its parameters with -p NAME VALUE, as often as needed."""
-    from probebook import launch
+    from probebook.publishing import launch
 
     with _plain_errors(launch.ChapterError):
         options = {"profile": profile, "scheduler": scheduler}
@@ -100,8 +100,8 @@ def audit(
     scheduler: Scheduler = None,
 ) -> None:
     """Ask whether a label can be read from your features, and whether a line is enough."""
-    from probebook.studies.audit.pipeline import Audit
-    from probebook.studies.audit.settings import AuditSettings
+    from probebook.auditing.pipeline import Audit
+    from probebook.auditing.settings import AuditSettings
 
     with _plain_errors():
         given = {name: value for name, value in context.params.items() if name != "out"}
@@ -120,8 +120,9 @@ def verify(
     seed: Annotated[int, typer.Option(min=0, help="Draws the examples that are checked.")] = 0,
 ) -> None:
     """Check the committed results in minutes, without computing them again."""
+    from probebook.chapters.checking import findings
+    from probebook.publishing import verify as book
     from probebook.storage.locations import book_root
-    from probebook.verify import book, findings
 
     with _plain_errors():
         found = book.verify(book_root() / "data", seed)
@@ -132,7 +133,7 @@ def verify(
 @app.command("reproduce", hidden=True)
 def reproduce_runs(names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Recompute committed runs. This is what `make reproduce` calls."""
-    from probebook import launch, reproduce
+    from probebook.publishing import launch, reproduce
 
     with _plain_errors(launch.ChapterError):
         for name in names or reproduce.RUNS:

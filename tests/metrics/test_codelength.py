@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from probebook import LinearProbe, online_code_length
-from probebook.studies.nonlinear import SIGNALS, bayes_bits, graded_signals
+from probebook.chapters.nonlinear.experiments import SIGNALS, bayes_bits, graded_signals
 
 TASKS = graded_signals(seed=4)
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from probebook import LinearProbe
+from probebook.chapters.nonlinear.experiments import typed_data
 from probebook.metrics.control import control_labels, selectivity
-from probebook.studies.nonlinear import typed_data
 
 
 def test_control_labels_follow_types_and_frequencies_but_not_the_labels():

@@ -5,8 +5,8 @@ from statsmodels.stats.contingency_tables import mcnemar as statsmodels_mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from probebook import mcnemar, paired_test
+from probebook.chapters.readability.comparisons import from_counts
 from probebook.metrics.paired import detectable_gain, holm, mcnemar_power, verdict
-from probebook.studies.readability.comparisons import from_counts
 
 
 @pytest.mark.parametrize(

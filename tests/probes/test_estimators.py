@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from probebook import LinearProbe, MLPProbe
-from probebook.studies.nonlinear import xor_plane
+from probebook.chapters.nonlinear.experiments import xor_plane
 
 
 @parametrize_with_checks([LinearProbe(), MLPProbe()])

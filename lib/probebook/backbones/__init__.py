@@ -1,1 +1,1 @@
-"""The networks whose features are probed. The only modules that import torch."""
+"""Run a frozen model, and pool and cache its hidden states."""

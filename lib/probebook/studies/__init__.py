@@ -1,1 +1,1 @@
-"""The chapters' settings and steps. Each step gives a table."""
+"""Keeps ``probebook.studies.audit.pipeline.Audit``, a public name, importable."""

@@ -1,0 +1,129 @@
+"""The instruments that stand beside the verdict. None of them decides it."""
+
+import numpy as np
+import pandas as pd
+
+from probebook.auditing.crossfit import OVERALL, CrossFit
+from probebook.auditing.folds import Plan, deal
+from probebook.auditing.verdicts import spelt_out
+from probebook.auditing.workers import Workers
+from probebook.metrics.codelength import online_code_length
+from probebook.metrics.conformal import conformal_sets
+from probebook.metrics.control import control_labels
+from probebook.metrics.geometry import within_between_ratio
+from probebook.metrics.intervals import bootstrap_mean, mean_interval
+from probebook.metrics.recall import balanced_mean
+from probebook.probes import balanced
+
+CODED_ROWS, CONTROL_ROWS, CONTROL_DRAWS, MISCOVERAGE = 5000, 3000, 5, 0.1
+
+
+def sample(plan: Plan, size: int, seed: int) -> np.ndarray:
+    """Up to ``size`` rows outside the user's test part, with every class and in proportion."""
+    rows = np.random.default_rng(seed).permutation(plan.known)
+    labels = pd.Series(plan.codes[rows])
+    turn = labels.groupby(labels).cumcount() / labels.map(labels.value_counts())
+    return np.sort(rows[np.argsort(turn.to_numpy(), kind="stable")[:size]])
+
+
+def code_lengths(Z: np.ndarray, plan: Plan, seed: int, workers: Workers) -> pd.DataFrame:
+    """Each layer's calibrated code length, sent unit by unit, and its within-between ratio."""
+    rows = sample(plan, CODED_ROWS, seed)
+    # A copy in another group would be sent for nothing.
+    rows = rows[
+        np.sort(np.unique(plan.copies[rows] * len(plan.classes) + plan.codes[rows], True)[1])
+    ]
+    layers, given = range(Z.shape[1]), (plan.codes[rows], plan.units[rows], seed)
+    tasks = ((layer, Z[rows, layer], *given) for layer in layers)
+    size = len(rows) * Z.shape[2]
+    return pd.DataFrame(workers.map("Coding labels", _code_length, tasks, len(layers), size))
+
+
+def _code_length(
+    layer: int, Z: np.ndarray, codes: np.ndarray, units: np.ndarray, seed: int
+) -> dict[str, float]:
+    code = online_code_length(Z, codes, seed=seed, groups=units)
+    return (
+        {"layer": layer, "examples": len(Z), "bits": code.bits}
+        | {"baseline_bits": code.baseline_bits, "compression": code.compression}
+        | {"within_between": within_between_ratio(Z, codes)}
+    )
+
+
+def set_sizes(fits: CrossFit, plan: Plan, seed: int) -> pd.DataFrame:
+    """LAC sets from the held-out probabilities: half of the units calibrate, the others evaluate.
+
+    The intervals resample the evaluating units, at the threshold that the others gave.
+    """
+    codes, units = plan.codes[plan.scored], pd.factorize(plan.units[plan.scored])[0]
+    first = (np.random.default_rng(seed).permutation(units.max() + 1) % 2 == 1)[units]
+    groups, rows = (units[~first] if units.max() > 1 else None), []
+    for (layer, kind), everything in fits.probs.items():
+        probs, classes = everything[plan.scored], np.arange(len(plan.classes))
+        sets = conformal_sets(
+            probs[first], codes[first], probs[~first], MISCOVERAGE, classes=classes
+        )
+        size = bootstrap_mean(sets.sum(axis=1), groups, draws=1000, seed=seed)
+        covered = sets[np.arange(len(sets)), codes[~first]].mean()
+        rows.append((layer, kind, size.value, size.low, size.high, covered))
+    return pd.DataFrame(rows, columns=["layer", "kind", "size", "low", "high", "coverage"])
+
+
+def selectivities(
+    Z: np.ndarray, plan: Plan, fits: CrossFit, seed: int, workers: Workers
+) -> pd.DataFrame | None:
+    """Real minus control accuracy, on a split by row that leaves groups on both sides.
+
+    Each head keeps the setting of its first fold. ``None`` if too few groups recur: on unseen
+    groups a control task is always at chance.
+    """
+    rows = sample(plan, CONTROL_ROWS, seed)
+    codes, groups = plan.codes[rows], plan.units[rows]
+    test = deal(codes, np.arange(len(rows)), np.random.default_rng(seed)) == 0
+    recurs = np.isin(groups[test], groups[~test])
+    if recurs.mean() < 0.5 or min(len(set(codes[~test])), len(set(groups))) < 2:
+        return None
+    labellings = [codes, *control_labels(groups, codes, CONTROL_DRAWS, seed)]
+    keys = [key for key in fits.readers if key[0] != OVERALL]
+    tasks = (
+        (fits.readers[layer, kind][0].head.choice, Z[rows, int(layer)], labellings, test, seed)
+        for layer, kind in keys
+    )
+    found = workers.map("Control tasks", _selectivity, tasks, len(keys), len(rows) * Z.shape[2])
+    return pd.concat([pd.DataFrame(keys, columns=["layer", "kind"]), pd.DataFrame(found)], axis=1)
+
+
+def _selectivity(
+    choice: balanced.Choice,
+    Z: np.ndarray,
+    labellings: list[np.ndarray],
+    test: np.ndarray,
+    seed: int,
+) -> dict[str, float]:
+    """The first of the labellings is the real one."""
+    scores = []
+    for labels in labellings:
+        seen, task = np.unique(labels[~test], return_inverse=True)
+        guesses = np.zeros(test.sum(), int)
+        if len(seen) > 1:
+            head = balanced.fit(choice, Z[~test], task, seed)
+            guesses = head.predict_proba(Z[test]).argmax(axis=1)
+        hits = (seen[guesses] == labels[test]).astype(float)
+        scores.append(balanced_mean(hits, labels[test], np.arange(len(hits))).value)
+    lead = spelt_out("selectivity", mean_interval(scores[0] - np.array(scores[1:])), -1)
+    return {"real": scores[0], "control": float(np.mean(scores[1:]))} | lead
+
+
+def direction(
+    Z: np.ndarray, plan: Plan, fits: CrossFit, layer: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (scores, features) and intercepts of a linear probe, for the features as given.
+
+    It is fitted on every example outside the user's test part, with the setting of the fold
+    whose validation loss is the median.
+    """
+    choices = [reader.head.choice for reader in fits.readers[layer, "linear"]]
+    choice = sorted(choices, key=lambda each: each.validation_loss)[len(choices) // 2]
+    head = balanced.fit(choice, Z[plan.known, layer], plan.codes[plan.known], seed)
+    coef = head.model.coef[0] / head.scale
+    return coef, head.model.intercept[0] - coef @ head.mean

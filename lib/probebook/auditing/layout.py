@@ -1,0 +1,78 @@
+"""An audit's tables formatted for display. The report, the chapter and the LaTeX share these."""
+
+import pandas as pd
+
+from probebook.auditing.wording import interval
+
+_BASELINES = {"random_weights": "The model with random weights", "tfidf": "TF-IDF on its tokens"}
+
+
+def verdict_table(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """The main table. A single layer is the overall row, and is not repeated."""
+    rows = verdicts.to_dict("records")
+    return pd.DataFrame(
+        {
+            "Layer": str(row["layer"]),
+            "Linear": interval(row, "linear"),
+            "Nonlinear": interval(row, "nonlinear"),
+            "Gain (points)": interval(row, "gap", signed=True),
+            "p, linear": f"{row['linear_p']:.3f}",
+            "p, nonlinear": f"{row['nonlinear_p']:.3f}",
+            "Verdict": row["verdict"].replace("_", " "),
+        }
+        for row in (rows if len(rows) > 2 else rows[:1])
+    )
+
+
+def evidence_table(code_lengths: pd.DataFrame, set_sizes: pd.DataFrame) -> pd.DataFrame:
+    """Code length, geometry and set sizes, by layer."""
+    sizes = {
+        (row.layer, row.kind): f"{row.size:.2f} [{row.low:.2f}, {row.high:.2f}]"
+        for row in set_sizes.itertuples()
+    }
+    return pd.DataFrame(
+        {
+            "Layer": str(row.layer),
+            "Bits": f"{row.bits:,.0f}",
+            "Compression": f"{row.compression:.2f}",
+            "Within / between": f"{row.within_between:,.2f}",
+            "Set size, linear": sizes[row.layer, "linear"],
+            "Set size, nonlinear": sizes[row.layer, "nonlinear"],
+        }
+        for row in code_lengths.itertuples()
+    )
+
+
+def selectivity_table(selectivity: pd.DataFrame | None) -> pd.DataFrame | None:
+    """Real against control tasks."""
+    if selectivity is None:
+        return None
+    return pd.DataFrame(
+        {
+            "Layer": str(row["layer"]),
+            "Head": row["kind"],
+            "Real labels": f"{row['real']:.1%}",
+            "Control labels": f"{row['control']:.1%}",
+            "Selectivity (points)": interval(row, "selectivity", signed=True),
+        }
+        for row in selectivity.to_dict("records")
+    )
+
+
+def baseline_table(baselines: pd.DataFrame | None) -> pd.DataFrame | None:
+    """The baselines for texts."""
+    if baselines is None:
+        return None
+    return pd.DataFrame(
+        {
+            "Baseline": _BASELINES[row["baseline"]],
+            "Balanced accuracy": interval(row, "accuracy"),
+            "Linear probe minus baseline (points)": interval(row, "gain", signed=True),
+            "The probe is": "ahead"
+            if row["gain_low"] > 0
+            else "behind"
+            if row["gain_high"] < 0
+            else "not shown to differ",
+        }
+        for row in baselines.to_dict("records")
+    )

@@ -1,0 +1,226 @@
+"""An audit, step by step. The function, the command and the chapter all go through this class."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from probebook.auditing import evidence, verdicts, wording
+from probebook.auditing.crossfit import KINDS, OVERALL, CrossFit, cross_fit
+from probebook.auditing.files import Findings, add_files
+from probebook.auditing.folds import make_plan
+from probebook.auditing.settings import AuditSettings
+from probebook.auditing.workers import Workers
+from probebook.inputs.examples import Examples, InputError, check_examples
+from probebook.inputs.read import read_examples
+from probebook.settings import SettingsError
+from probebook.storage.runs import check_destination, check_replaceable, new_run, save_run
+
+if TYPE_CHECKING:
+    from probebook.auditing.texts import Texts
+
+
+class Audit:
+    """A verdict and the tables behind it. Each is computed when it is first asked for."""
+
+    def __init__(self, examples: Examples, settings: AuditSettings, progress: bool = False) -> None:
+        self.examples, self.settings = examples, settings
+        self._workers = Workers(settings.scheduler, progress)
+        self.run = new_run(settings.chapter, settings.model_dump(mode="json"))
+        try:
+            self.plan = make_plan(examples, settings.seed)
+        except InputError as error:
+            raise InputError(f"{settings.file or 'The data cannot be split'}: {error}") from None
+        self.notes = [*examples.notes, *self.plan.notes]
+        self._texts: Texts | None = None
+        self.Z = self._embed(examples.texts or []) if examples.Z is None else examples.Z
+
+    @classmethod
+    def open(cls, settings: AuditSettings, progress: bool = False) -> Self:
+        """Read the settings' file."""
+        if settings.file is None:
+            raise SettingsError("Parameter file must name the features or texts to audit.")
+        columns = (settings.label, settings.text, settings.group, settings.split, settings.ignore)
+        return cls(read_examples(settings.file.expanduser(), *columns), settings, progress)
+
+    def __repr__(self) -> str:
+        return f"<Audit: {self.verdict}. {self.sentence}>"
+
+    def _embed(self, texts: list[str]) -> np.ndarray:
+        from probebook.auditing.texts import Texts
+
+        self._texts = opened = Texts.open(texts, self.settings)
+        with self.run.timed("extract"):
+            Z, cut_short = opened.features()
+        self.run.config["model"] = {"revision": opened.model.revision}
+        self.run.config["settings"]["max_length"] = opened.max_length
+        self.notes.append(
+            f"The model read up to {opened.max_length} tokens of each text, which cuts "
+            f"{cut_short:.1%} of them short. Pooling is {self.settings.pooling}. Layer 0 is the "
+            "embedding output, and the last layer includes the model's final norm if it has one."
+        )
+        return Z
+
+    @cached_property
+    def fits(self) -> CrossFit:
+        """The tuned heads of every layer and fold, with their held-out probabilities."""
+        with self.run.timed("heads"):
+            return cross_fit(self.Z, self.plan, self.settings.seed, workers=self._workers)
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """Balanced accuracies, p-values, the gap and the verdict: overall, then for each layer."""
+        return verdicts.judge(self.fits, self.plan, self.settings.margin, self.settings.seed)
+
+    @property
+    def verdict(self) -> str:
+        """``"linear"``, ``"nonlinear"``, ``"not_detected"`` or ``"inconclusive"``."""
+        return self.verdicts["verdict"].iloc[0]
+
+    @property
+    def sentence(self) -> str:
+        """The verdict in plain words, with its numbers."""
+        several = self.Z.shape[1] > 1
+        layers = {kind: self.fits.best_layer(kind) for kind in KINDS} if several else None
+        return wording.sentence(self.verdicts.to_dict("records")[0], self.settings.margin, layers)
+
+    @property
+    def method(self) -> list[str]:
+        """Sentences on how the data was split, and on what was approximated."""
+        return wording.method(self.plan, self.examples.groups is not None)
+
+    @cached_property
+    def code_lengths(self) -> pd.DataFrame:
+        """Each layer's calibrated code length and within-between ratio."""
+        with self.run.timed("code_length"):
+            return evidence.code_lengths(self.Z, self.plan, self.settings.seed, self._workers)
+
+    @cached_property
+    def set_sizes(self) -> pd.DataFrame:
+        """The mean size and the coverage of each head's 90% conformal sets."""
+        return evidence.set_sizes(self.fits, self.plan, self.settings.seed)
+
+    @cached_property
+    def selectivity(self) -> pd.DataFrame | None:
+        """Real against control tasks, if there are groups and they recur."""
+        if self.examples.groups is None:
+            return None
+        given = (self.Z, self.plan, self.fits, self.settings.seed, self._workers)
+        with self.run.timed("selectivity"):
+            return evidence.selectivities(*given)
+
+    @cached_property
+    def _baseline_guesses(self) -> dict[str, np.ndarray]:
+        if self._texts is None:
+            return {}
+        with self.run.timed("baselines"):
+            return self._texts.baselines(self.plan, self._workers)
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame | None:
+        """For texts: random weights and TF-IDF, and the linear probe's paired gain over each."""
+        scored, codes, rows = self.plan.scored, self.plan.codes, []
+        ours = (self.fits.probs[OVERALL, "linear"].argmax(axis=1) == codes)[scored].astype(int)
+        for name, guesses in self._baseline_guesses.items():
+            hits = (guesses == codes)[scored]
+            accuracy = verdicts.spelt_out("accuracy", verdicts.estimate(self.plan, hits))
+            gain = verdicts.spelt_out("gain", verdicts.estimate(self.plan, ours - hits), -1)
+            rows.append({"baseline": name} | accuracy | gain)
+        return pd.DataFrame(rows) if rows else None
+
+    @cached_property
+    def directions(self) -> pd.DataFrame | None:
+        """Linear probes wherever the verdict is ``linear``, in the features' own coordinates.
+
+        A row has ``layer``, ``class`` and ``intercept``, then a weight for each feature. Two
+        classes share one row, whose score is positive for the class that it names.
+        """
+        layers = self.verdicts.query("verdict == 'linear'")["layer"]
+        chosen = {self.fits.best_layer("linear") if each == OVERALL else each for each in layers}
+        names = self.examples.feature_names or range(self.Z.shape[2])
+        tables = []
+        for layer in sorted(chosen):
+            given = (self.Z, self.plan, self.fits, layer, self.settings.seed)
+            coef, intercept = evidence.direction(*given)
+            about = {
+                "layer": layer,
+                "class": self.plan.classes[-len(coef) :],
+                "intercept": intercept,
+            }
+            weights = pd.DataFrame(coef, columns=[f"weight.{name}" for name in names])
+            tables.append(pd.concat([pd.DataFrame(about), weights], axis=1))
+        return pd.concat(tables, ignore_index=True) if tables else None
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each test example, and a column of labels for each probe."""
+        plan, examples = self.plan, self.examples
+        fold = np.full(len(plan.codes), -1)
+        for number, each in enumerate(plan.folds):
+            fold[each.test] = number
+        columns: dict[str, Any] = {"id": examples.ids, "label": examples.y, "fold": fold}
+        columns |= {} if examples.groups is None else {"group": examples.groups}
+        columns |= {"unit": plan.units, "scored": np.isin(np.arange(len(fold)), plan.scored)}
+        for (layer, kind), probs in self.fits.probs.items():
+            name = layer if layer == OVERALL else f"layer{layer}"
+            columns[f"{name}.{kind}"] = plan.classes[probs.argmax(axis=1)]
+        columns |= {name: plan.classes[codes] for name, codes in self._baseline_guesses.items()}
+        return pd.DataFrame(columns)[fold >= 0].reset_index(drop=True)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table that applies, by the name of its file."""
+        names = "verdicts code_lengths set_sizes selectivity baselines directions predictions"
+        tables = {name: getattr(self, name) for name in names.split()}
+        tables["choices"] = self.fits.choices()
+        return {name: table for name, table in tables.items() if table is not None}
+
+    def save(self, folder: str | Path) -> None:
+        """Write the report, tables and figures to a new folder, or over an earlier audit."""
+        folder = Path(folder).expanduser()
+        check_replaceable(folder, self.settings.chapter)
+        check_destination(folder)
+        n, layers, width = self.Z.shape
+        self.run.config["data"] = {
+            "file": self.settings.file.name if self.settings.file else None,
+            "sha256": self.examples.digest,
+            "examples": n,
+            "layers": layers,
+            "features": width,
+            "classes": len(self.plan.classes),
+        }
+        layer = self.fits.best_layer("nonlinear" if self.verdict == "nonlinear" else "linear")
+        findings = Findings(
+            self.verdict, self.sentence, layer, self.notes, self.method, self.tables
+        )
+        add_files(self.run, findings, self.examples, self.settings)
+        save_run(self.run, folder)
+
+
+def audit(
+    Z: Any,
+    y: Any,
+    groups: Any = None,
+    split: Any = None,
+    margin: float = 0.02,
+    seed: int = 0,
+    *,
+    scheduler: str | None = None,
+) -> Audit:
+    """Ask whether ``y`` can be read from the features ``Z``, and whether a straight line is enough.
+
+    ``Z`` has shape (n, d) or (n, layers, d). Examples that share one of ``groups`` never fall on
+    both sides of a split. ``split`` says ``"train"``, ``"validation"`` or ``"test"`` for each
+    example; without it they are cross-fitted. A line is enough if the nonlinear gain in
+    balanced accuracy is shown to be below ``margin``. With the address of a Dask ``scheduler``,
+    its workers fit the heads.
+    """
+    settings = AuditSettings.parse({"margin": margin, "seed": seed, "scheduler": scheduler})
+    examples = check_examples(Z, y, groups, split)
+    # The caller may go on to change their array, while tables are still to be computed from it.
+    result = Audit(replace(examples, Z=np.array(examples.Z)), settings)
+    result.verdicts  # noqa: B018
+    return result

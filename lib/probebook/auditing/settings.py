@@ -1,0 +1,78 @@
+"""The parameters of an audit."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from probebook.settings import Scheduler, Seed, Settings
+from probebook.storage.runs import check_replaceable
+
+
+def _name(value: object) -> object:
+    """papermill turns a column called 3 into a number."""
+    return str(value) if isinstance(value, int) else value
+
+
+Name = Annotated[str, BeforeValidator(_name), Field(min_length=1)]
+Names = Annotated[
+    tuple[Name, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)
+]
+Margin = Annotated[float, Field(gt=0, lt=0.5)]
+
+
+class AuditSettings(Settings):
+    """Without a ``file`` the chapter audits its worked example, which ``quick`` makes smaller."""
+
+    chapter: ClassVar[str] = "audit"
+
+    profile: Literal["published", "quick"] = Field("published", exclude=True)
+    """`quick` makes the worked example smaller."""
+    file: Path | None = Field(None, exclude=True)
+    """[Features or texts](audit-input.md); without it, the worked example is audited."""
+    label: Name | None = None
+    """The [column](audit-input.md#columns) of labels."""
+    text: Name | None = None
+    """The column of texts. It needs a `model`."""
+    group: Name | None = None
+    """The column of groups, whose rows stay on one side of every split."""
+    split: Name | None = None
+    """The column with your own split."""
+    ignore: Names = ()
+    """Columns that are no features."""
+    model: Name | None = None
+    """A Hugging Face name or a folder, with safetensors weights. Its own code is never run."""
+    max_length: PositiveInt | None = None
+    """Tokens read from each text: 256 by default, or the model's limit."""
+    pooling: Literal["mean", "max", "first", "last"] = "mean"
+    """`mean`, `max`, `first`, or `last`, which suits decoders."""
+    margin: Margin = 0.02
+    """A line is enough if the nonlinear gain in balanced accuracy is shown to be below this."""
+    seed: Seed = 0
+    """For the folds, the heads, the permutations and the random weights."""
+    device: str = Field("auto", exclude=True)
+    """`auto` (CUDA, else MPS, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`."""
+    batch_size: PositiveInt = Field(8, exclude=True)
+    """The most texts in one forward pass."""
+    scheduler: Scheduler = Field(None, exclude=True)
+    """The address of a [Dask scheduler](cluster.md); without one, all work is done here."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.text is None) != (self.model is None):
+            raise ValueError("text and model go together: name the column of texts and its model")
+        columns = [name for name in ("label", "text", "group", "split") if getattr(self, name)]
+        if columns and self.file is None:
+            raise ValueError(f"{columns[0]} names a column, so it needs a file")
+        return self
+
+    @classmethod
+    def _fill(cls, values: dict[str, Any]) -> Self:
+        settings = cls(**values)
+        if settings.file or settings.out_dir:
+            check_replaceable(settings.destination(), cls.chapter)
+        return settings
+
+    def destination(self) -> Path:
+        """Where results go: ``out_dir``, or else ``out/audit``."""
+        return self.out_dir or Path("out", self.chapter)

@@ -1,0 +1,116 @@
+"""From held-out predictions to a verdict for each layer, and one for all of them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probebook.auditing.crossfit import KINDS, OVERALL, CrossFit
+from probebook.auditing.folds import Plan
+from probebook.metrics.intervals import Estimate
+from probebook.metrics.recall import CROSS_FITTED, balanced_mean, permutation_test
+
+VERDICTS = ("linear", "nonlinear", "not_detected", "inconclusive")
+# A signal counts as found at a p-value of ALPHA, and is still in doubt up to DOUBT. It counts as
+# not detected only if the data would have shown an accuracy of CEILING above chance.
+ALPHA, DOUBT, CEILING = 0.025, 0.1, 0.1
+
+
+def widening(plan: Plan) -> float:
+    """By how much intervals and the null are widened."""
+    return CROSS_FITTED if len(plan.folds) > 1 else 1.0
+
+
+def estimate(plan: Plan, values: np.ndarray, level: float = 0.95) -> Estimate:
+    """The class-balanced mean of ``values``, which has an entry for each scored example."""
+    units = pd.factorize(plan.units[plan.scored])[0]
+    codes = plan.codes[plan.scored]
+    return balanced_mean(values.astype(float), codes, units, level=level, widening=widening(plan))
+
+
+def spelt_out(name: str, value: Estimate, lowest: float = 0) -> dict[str, float]:
+    """An estimate as three columns, kept within what is possible."""
+    low, high = max(value.low, lowest), min(value.high, 1)
+    return {name: value.value, f"{name}_low": low, f"{name}_high": high}
+
+
+def judge(fits: CrossFit, plan: Plan, margin: float, seed: int) -> pd.DataFrame:
+    """The overall row, then one for each layer. Accuracies are balanced, unless called plain.
+
+    The layers' intervals for the gap hold for all layers at once, by Bonferroni's correction.
+    """
+    codes, units = plan.codes[plan.scored], pd.factorize(plan.units[plan.scored])[0]
+    guesses = {key: probs[plan.scored].argmax(axis=1) for key, probs in fits.probs.items()}
+    stacked = np.array(list(guesses.values()))
+    test = permutation_test(stacked, codes, units, widening=widening(plan), seed=seed)
+    rows, layers, classes = [], fits.layers(), len(plan.classes)
+    # If the test lacks a class, chance depends on how often the heads name it.
+    chance = 1 / classes if len(set(codes)) == classes else test.null.mean(axis=0).max()
+    for layer in layers:
+        row: dict[str, Any] = {"layer": layer, "verdict": None, "chance": chance}
+        hits = {kind: guesses[layer, kind] == codes for kind in KINDS}
+        for kind in KINDS:
+            column = list(guesses).index((layer, kind))
+            row |= spelt_out(kind, estimate(plan, hits[kind]))
+            row[f"{kind}_plain"], row[f"{kind}_p"] = hits[kind].mean(), test.p_values[column]
+            row[f"{kind}_null_95"] = min(np.quantile(test.null[:, column], 0.95), 1)
+        level = 1 - 0.05 / (1 if layer == OVERALL else len(layers) - 1)
+        gap = estimate(plan, hits["nonlinear"].astype(int) - hits["linear"], level)
+        row |= spelt_out("gap", gap, lowest=-1)
+        rows.append(row | {"verdict": decide(row, margin)})
+    if rows[0]["verdict"] == "not_detected" and {"linear", "nonlinear"} & {
+        row["verdict"] for row in rows
+    }:
+        rows[0]["verdict"] = "inconclusive"
+    needed = [examples_needed(row, margin, len(plan.codes)) for row in rows]
+    return pd.DataFrame(rows).assign(examples_needed=pd.array(needed, dtype="Int64"))
+
+
+def is_found(row: Mapping[str, Any], kind: str) -> bool:
+    """Whether a head beats chance. The null takes a group's rows as exchangeable, which they may
+    not be; the interval does not, so both must agree."""
+    return row[f"{kind}_p"] <= ALPHA and row[f"{kind}_low"] > row["chance"]
+
+
+def decide(row: Mapping[str, Any], margin: float) -> str:
+    """The verdict on one row of ``judge``."""
+    found = {kind: is_found(row, kind) for kind in KINDS}
+    if found["linear"] and upper_bound(row, "gap", 0) < margin:
+        return "linear"
+    if found["nonlinear"] and row["gap_low"] > 0:
+        return "nonlinear"
+    quiet = all(row[f"{kind}_p"] > DOUBT for kind in KINDS)
+    if quiet and max(upper_bound(row, kind, row["chance"]) for kind in KINDS) < CEILING:
+        return "not_detected"
+    return "inconclusive"
+
+
+def upper_bound(row: Mapping[str, Any], name: str, origin: float) -> float:
+    """How far above ``origin`` a quantity may lie.
+
+    A head below chance, or a nonlinear one below the linear, has been unlucky or badly fitted.
+    That is no evidence for a verdict, so the interval of such an estimate is moved up to origin.
+    """
+    return row[f"{name}_high"] - min(row[name], origin)
+
+
+def examples_needed(row: Mapping[str, Any], margin: float, examples: int) -> int | None:
+    """About how many examples would settle an inconclusive row, if its estimates are right.
+
+    Intervals shrink as ``1 / √n``. Twice the size at which one would just clear its nearest
+    threshold gives a power of about 80%.
+    """
+    if row["verdict"] != "inconclusive":
+        return None
+
+    def growth(name: str, origin: float, limit: float) -> float:
+        half = max(row[f"{name}_high"] - row[name], row[name] - row[f"{name}_low"])
+        excess = max(row[name] - origin, 0)
+        return 2 * max(half / max(excess, limit - excess), 1) ** 2
+
+    best = max(KINDS, key=row.__getitem__)
+    factor = 2.0 if is_found(row, best) else growth(best, row["chance"], CEILING)
+    if is_found(row, best) or row[best] - row["chance"] > CEILING / 2:
+        factor = max(factor, growth("gap", 0, margin))  # A signal still leaves the second question.
+    return int(float(f"{factor * examples:.2g}"))

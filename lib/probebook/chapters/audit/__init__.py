@@ -1,0 +1,1 @@
+"""The audit chapter's worked example. The audit itself is ``probebook.auditing``."""

@@ -1,0 +1,1 @@
+"""How often is the audit's verdict wrong?"""

@@ -1,0 +1,68 @@
+"""Check the calibration run: its rates, each trial's verdict, and a few trials from their seeds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from probebook.auditing.verdicts import decide
+from probebook.chapters.calibration import trials as calibration
+from probebook.chapters.calibration.settings import CalibrationSettings
+from probebook.chapters.calibration.worlds import WORLDS
+from probebook.chapters.checking.findings import Finding, attempt
+from probebook.chapters.checking.tables import Tolerance, as_stored, differences, place
+from probebook.storage.runs import Run
+
+_TRIALS = "trials.csv.gz"
+# The audit's networks train in single precision, so another processor moves a few of their answers.
+_ACCURACY = Tolerance(0.02, 0)
+_FOLLOWING = ("verdict", "linear_p", "nonlinear_p", "examples_needed", "any_layer", "usual")
+
+
+def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
+    """The findings on one run."""
+    settings = CalibrationSettings.model_validate(run.config["settings"])
+    yield attempt(
+        name,
+        "no trial is missing, each verdict follows from its row, and the rates from the trials",
+        lambda: _statistics(run, name, settings),
+    )
+    yield attempt(
+        name,
+        "a random trial of each cheap kind of data, done again, gives its row",
+        lambda: _again(run, name, settings, rng),
+    )
+    yield Finding("limit", name, "the other trials")
+
+
+def _statistics(run: Run, name: str, settings: CalibrationSettings) -> Iterator[str]:
+    trials, file = run.table(_TRIALS), f"{name}/{_TRIALS}"
+    for world, kind in WORLDS.items():
+        count = settings.costly_draws if kind.costly else settings.cheap_draws
+        if list(trials["draw"][trials["world"] == world]) != list(range(count)):
+            yield f"{file} does not hold the draws 0 to {count - 1} of {world}, once each"
+    for number, row in enumerate(trials.to_dict("records")):
+        verdict = decide(row, settings.margin)
+        if verdict == "not_detected" and row["any_layer"]:
+            verdict = "inconclusive"
+        if row["verdict"] != verdict:
+            where = place(file, trials, number)
+            yield f"{where}: verdict is {row['verdict']}, recomputed {verdict}"
+    tables = {"error_rates.csv": calibration.error_rates, "coverage.csv": calibration.coverage}
+    for each, recompute in tables.items():
+        yield from differences(f"{name}/{each}", run.table(each), as_stored(recompute(trials)))
+
+
+def _again(
+    run: Run, name: str, settings: CalibrationSettings, rng: np.random.Generator
+) -> Iterator[str]:
+    trials = run.table(_TRIALS)
+    cheap = trials[[not WORLDS[world].costly for world in trials["world"]]]
+    sample = cheap.groupby("world", sort=False).sample(random_state=rng)
+    rows = [
+        calibration.trial(world, draw, settings.margin, settings.seed)
+        for world, draw in zip(sample["world"], sample["draw"], strict=True)
+    ]
+    tolerances = dict.fromkeys(sample.columns.difference(["world", "draw", *_FOLLOWING]), _ACCURACY)
+    fresh = as_stored(pd.DataFrame(rows))
+    yield from differences(f"{name}/{_TRIALS}", sample, fresh, tolerances, _FOLLOWING)

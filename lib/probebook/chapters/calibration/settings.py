@@ -1,0 +1,27 @@
+"""The parameters of the calibration chapter."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field, PositiveInt
+
+from probebook.auditing.settings import Margin
+from probebook.chapters.settings import StudySettings
+from probebook.settings import Seed
+
+
+class CalibrationSettings(StudySettings):
+    """How many data sets of each kind are drawn, and the margin at which they are audited."""
+
+    chapter: ClassVar[str] = "calibration"
+    quick: ClassVar[dict[str, Any]] = {"cheap_draws": 10, "costly_draws": 3}
+
+    cheap_draws: PositiveInt = 400
+    """Data sets of each kind."""
+    costly_draws: PositiveInt = 100
+    """The same for the kinds that the chapter counts as costly."""
+    margin: Margin = 0.02
+    """The audit's margin."""
+    seed: Seed = 0
+    """For the data sets."""
+    jobs: PositiveInt | None = Field(None, exclude=True)
+    """Data sets audited at once; all cores by default."""

@@ -1,0 +1,1 @@
+"""The small vision transformer that the book trains for itself."""

@@ -1,0 +1,1 @@
+"""What does a nonlinear probe's score mean? Five experiments on synthetic features."""

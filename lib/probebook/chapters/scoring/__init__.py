@@ -1,0 +1,1 @@
+"""What the chapters' rows of the scorecard share."""

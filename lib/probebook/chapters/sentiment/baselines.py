@@ -1,0 +1,68 @@
+"""The step that fits the lexical baselines, under the probes' own split and selection."""
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.preprocessing import StandardScaler
+from tqdm import tqdm
+
+from probebook.chapters.sentiment.backbone import PREDICTIONS
+from probebook.chapters.sentiment.pipeline import Sentiment
+from probebook.chapters.sentiment.settings import SentimentSettings
+from probebook.probes.lexical import COUNT_C, TFIDF_C, fit_lexical
+
+BASELINES = {
+    "majority": "Majority label",
+    "length": "Length alone",
+    "counts": "Token counts",
+    "tfidf": "TF-IDF",
+    "bigrams": "TF-IDF with bigrams, whole reviews",
+}
+
+
+def fit_baselines(study: Sentiment) -> pd.DataFrame:
+    """Test predictions, with a column for each of ``BASELINES``.
+
+    ``counts`` and ``tfidf`` see exactly the tokens that the model read. ``length`` sees the
+    logarithm of a review's full number of tokens, and ``bigrams`` its words and pairs of words.
+    """
+    s, reviews, run = study.settings, study.reviews, study.lexical
+    if run is None:
+        raise ValueError("The baselines belong to the whole study, not to one of its parts.")
+    if not run.fresh:
+        return run.table(PREDICTIONS)
+    from probebook.backbones.text_model import open_model
+
+    model = open_model(s.model)
+    with run.timed("baselines"):
+        texts = [part["text"].tolist() for part in reviews.parts.values()]
+        tokens, lengths = zip(*(model.tokenize(each, s.max_length) for each in texts), strict=True)
+        # Line breaks are markup, and would otherwise be the commonest word.
+        words = [[text.replace("<br />", " ") for text in each] for each in texts]
+        plans = {
+            "length": (StandardScaler(), [np.log(each)[:, None] for each in lengths], COUNT_C),
+            "counts": (CountVectorizer(analyzer=list), tokens, COUNT_C),
+            "tfidf": (TfidfVectorizer(analyzer=list, sublinear_tf=True), tokens, TFIDF_C),
+            "bigrams": (
+                TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+                words,
+                TFIDF_C,
+            ),
+        }
+        predictions, rows = reviews.test_rows().assign(majority=np.bincount(reviews.y).argmax()), []
+        for name, (vectorizer, (train, test), grid) in tqdm(plans.items(), desc="Baselines"):
+            fit = fit_lexical(vectorizer, train, reviews.y, reviews.held, test, grid)
+            predictions[name] = fit.predictions
+            rows += [(name, C, score, fit.C == C) for C, score in fit.validation_accuracy.items()]
+    run.config |= {"data": reviews.digests(), "model": {"revision": model.revision}}
+    columns = ["baseline", "C", "validation_accuracy", "chosen"]
+    run.put_table("tuning.csv", pd.DataFrame(rows, columns=columns))
+    run.files["summary.md"] = baselines_summary(s, predictions)
+    return run.put_table(PREDICTIONS, predictions)
+
+
+def baselines_summary(settings: SentimentSettings, predictions: pd.DataFrame) -> bytes:
+    """The ``summary.md`` of the baselines' run: the accuracy of each."""
+    accuracy = predictions[list(BASELINES)].eq(predictions["label"], axis=0).mean()
+    table = accuracy.rename("accuracy").to_markdown()
+    return f"# Lexical baselines on {settings.dataset}\n\n{table}\n".encode()

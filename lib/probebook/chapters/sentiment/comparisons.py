@@ -1,0 +1,168 @@
+"""Accuracies and paired tests, from the runs' predictions. They are never loaded."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from probebook.chapters.sentiment.baselines import BASELINES
+from probebook.chapters.sentiment.pipeline import choose_c
+from probebook.metrics.intervals import bootstrap_mean
+from probebook.metrics.paired import PairedTest, holm, paired_test, verdict
+
+
+class Scores:
+    """Which test reviews each probe gets right.
+
+    Reviews of one film are not independent, so films are resampled wherever they are known.
+    """
+
+    def __init__(self, predictions: pd.DataFrame, seed: int) -> None:
+        self.parts, self.seed = dict(iter(predictions.groupby("backbone", sort=False))), seed
+        self.rows = self.parts["pretrained"]
+        self.films = pd.factorize(self.rows["film"])[0] if "film" in self.rows else None
+
+    def correct(self, backbone: str, layer: int, fit: str) -> np.ndarray:
+        """Whether the probe ``layerN.FIT`` is right, for each review."""
+        part = self.parts[backbone]
+        return (part[f"layer{layer}.{fit}"] == part["label"]).to_numpy()
+
+    def refits(self, backbone: str, layer: int) -> np.ndarray:
+        """The same for the bootstrap fits, one a row."""
+        columns = self.rows.filter(like=f"layer{layer}.bootstrap")
+        return np.array([self.correct(backbone, layer, c.partition(".")[2]) for c in columns])
+
+    def mean(self, values: np.ndarray, name: str = "accuracy") -> dict[str, float]:
+        """The mean over the reviews under ``name``, with its ``low`` and ``high``."""
+        estimate = bootstrap_mean(values, self.films, draws=2000, seed=self.seed)
+        return {name: estimate.value, "low": estimate.low, "high": estimate.high}
+
+    def test(self, correct: np.ndarray, baseline_correct: np.ndarray) -> PairedTest:
+        """The paired test of one probe against another."""
+        return paired_test(correct, baseline_correct, self.films, draws=4000, seed=self.seed)
+
+
+def layer_curve(tuning: pd.DataFrame, predictions: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Test accuracy for each backbone and layer.
+
+    ``accuracy`` and its interval belong to the probe at the shared C, ``bootstrap_*`` to its
+    refits on resamples, and ``own_*`` to the probe at the layer's own best C.
+    """
+    rows, scores = [], Scores(predictions, seed)
+    for backbone, part in tuning.groupby("backbone", sort=False):
+        for layer, C in choose_c(part).iterrows():
+            refits = scores.refits(backbone, layer).mean(axis=1)
+            own = scores.mean(scores.correct(backbone, layer, "own"))
+            rows.append(
+                {"backbone": backbone, "layer": layer, "C": C["shared"]}
+                | scores.mean(scores.correct(backbone, layer, "shared"))
+                | {"bootstrap_mean": refits.mean(), "bootstrap_sd": refits.std(ddof=1)}
+                | {f"own_{name}": value for name, value in ({"C": C["own"]} | own).items()}
+            )
+    return pd.DataFrame(rows)
+
+
+def paired_tests(curve: pd.DataFrame, predictions: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The strict protocol's tests. Each probe has its own C, and Holm's correction covers them all.
+
+    ``pretraining`` is pretrained minus random at a layer, ``step`` a layer minus the one before,
+    and ``depth`` the last layer minus the first.
+    """
+    backbones, layers = curve["backbone"].unique(), curve["layer"].unique()
+    pairs = [("pretraining", "pretrained", n, name, n) for name in backbones[1:] for n in layers]
+    if len(layers) > 2:
+        pairs += [("step", name, b, name, a) for name in backbones for a, b in pairwise(layers)]
+    if len(layers) > 1:
+        pairs += [("depth", name, layers[-1], name, layers[0]) for name in backbones]
+    names = ["question", "backbone", "layer", "baseline", "baseline_layer"]
+    rows, scores = [], Scores(predictions, seed)
+    for pair in pairs:
+        test = scores.test(scores.correct(*pair[1:3], "own"), scores.correct(*pair[3:5], "own"))
+        rows.append(dict(zip(names, pair, strict=True)) | asdict(test))
+    return _corrected(rows) if rows else pd.DataFrame(columns=[*names, "delta", "p_holm"])
+
+
+def best_layer(tuning: pd.DataFrame) -> int:
+    """The pretrained model's layer with the highest validation accuracy."""
+    pretrained = tuning[tuning["backbone"] == "pretrained"]
+    return int(pretrained.loc[pretrained["validation_accuracy"].idxmax(), "layer"])
+
+
+def against_baselines(
+    predictions: pd.DataFrame, baselines: pd.DataFrame, layer: int, seed: int
+) -> pd.DataFrame:
+    """Each lexical baseline's accuracy, and the pretrained probe's gain over it at ``layer``."""
+    rows, scores = [], Scores(predictions, seed)
+    for name in BASELINES:
+        hits = (baselines[name] == baselines["label"]).to_numpy()
+        accuracy, low, high = scores.mean(hits).values()
+        test = scores.test(scores.correct("pretrained", layer, "own"), hits)
+        row = {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
+        rows.append({"baseline": name, "layer": layer} | row | asdict(test))
+    return _corrected(rows)
+
+
+def variation_curves(predictions: pd.DataFrame, votes: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The mean accuracy of the bootstrap fits, as it is (``none``) and under each variation."""
+    rows, scores = [], Scores(predictions, seed)
+    for backbone, part in votes.dropna(axis=1).groupby("backbone", sort=False):
+        columns = part.filter(like="=").columns.to_series()
+        names = columns.str.extract(r"layer(\d+)\.(\w+)=(.+)").astype({0: int, 2: float})
+        for layer, changes in names.groupby(0):
+            key, refits = {"backbone": backbone, "layer": layer}, scores.refits(backbone, layer)
+            rows.append(key | {"factor": "none", "value": np.nan} | scores.mean(refits.mean(0)))
+            for column, _, factor, value in changes.itertuples():
+                share = part[column].to_numpy() / len(refits)
+                right = np.where(part["label"] == 1, share, 1 - share)
+                rows.append(key | {"factor": factor, "value": value} | scores.mean(right))
+    return pd.DataFrame(rows)
+
+
+def pooling_curves(
+    choices: pd.DataFrame, predictions: pd.DataFrame, own_pooling: str, seed: int
+) -> pd.DataFrame:
+    """Each pooling's accuracy by layer, and its gain over the study's own pooling."""
+    rows, scores = [], Scores(predictions, seed)
+    for (backbone, layer), part in choices.groupby(["backbone", "layer"], sort=False):
+        own = scores.correct(backbone, layer, "own")
+        for pooling in (own_pooling, *part["pooling"]):
+            hits = own if pooling == own_pooling else scores.correct(backbone, layer, pooling)
+            gain = scores.mean(hits.astype(int) - own, "delta")
+            gain = {"delta": gain["delta"], "delta_low": gain["low"], "delta_high": gain["high"]}
+            key = {"backbone": backbone, "layer": layer, "pooling": pooling}
+            rows.append(key | scores.mean(hits) | gain)
+    return pd.DataFrame(rows)
+
+
+def nonlinear_gaps(
+    heads: pd.DataFrame, predictions: pd.DataFrame, margin: float, seed: int
+) -> pd.DataFrame:
+    """The nonlinear head that is best on validation against the linear one, with a verdict."""
+    rows, tests, scores = [], [], Scores(predictions, seed)
+    for (backbone, layer), part in heads.groupby(["backbone", "layer"], sort=False):
+        nonlinear = part[part["head"] != "logistic"]
+        head = nonlinear.loc[nonlinear["validation_accuracy"].idxmax(), "head"]
+        linear = scores.correct(backbone, layer, "logistic")
+        tests.append(scores.test(scores.correct(backbone, layer, head), linear))
+        key = {"backbone": backbone, "layer": layer, "head": head}
+        rows.append(key | {"linear_accuracy": linear.mean()} | asdict(tests[-1]))
+    table = _corrected(rows)
+    pairs = zip(tests, table["p_holm"], strict=True)
+    return table.assign(verdict=[verdict(test, margin, p_value) for test, p_value in pairs])
+
+
+def without_duplicates(curve: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """The strict probes' accuracy on all test reviews, and on those that training did not hold."""
+    scores = Scores(predictions, 0)
+    new = (scores.rows["duplicate"] == 0).to_numpy()
+    table = curve[["backbone", "layer", "own_accuracy"]]
+    keys = table[["backbone", "layer"]].itertuples(index=False)
+    without = [scores.correct(backbone, layer, "own")[new].mean() for backbone, layer in keys]
+    return table.assign(duplicates=(~new).sum(), accuracy_without=without)
+
+
+def _corrected(rows: Iterable[dict[str, object]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    return table.assign(p_holm=holm(table["p_value"]))

@@ -1,0 +1,120 @@
+"""The parameters of the sentiment chapter."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from probebook.chapters.datasets.imdb import SPLIT_SIZE
+from probebook.chapters.settings import StudySettings
+from probebook.settings import Listed, Positive, Seed, Share, Sorted
+
+Seeds = Annotated[tuple[Seed, ...], Listed, Sorted]
+Part = Literal["layer0", "subsample"]
+
+_SPLIT = ("dataset", "n_train", "n_test", "seed", "model", "max_length", "validation_share")
+_PROBES = ("pooling", "layers", "c_grid", "bootstrap_fits")
+
+
+class SentimentSettings(StudySettings):
+    """The defaults follow the source. It states no maximum length; 256 tokens fits its figures."""
+
+    chapter: ClassVar[str] = "sentiment"
+    quick: ClassVar[dict[str, Any]] = {
+        "dataset": "imdb-sample",
+        "n_train": 400,
+        "n_test": 200,
+        "max_length": 128,
+        "layer0_seeds": (0, 1, 2),
+        "subsample_seeds": (0, 1),
+        "subsample_train": 100,
+        "subsample_test": 60,
+        "code_orders": 2,
+    }
+
+    dataset: Literal["imdb", "imdb-sample"] = "imdb"
+    """`imdb` is the official splits, `imdb-sample` the training split divided by row."""
+    n_train: int = Field(SPLIT_SIZE, ge=20, le=SPLIT_SIZE)
+    """Training reviews, half of them positive."""
+    n_test: int = Field(SPLIT_SIZE, ge=10, le=SPLIT_SIZE)
+    """Test reviews, half of them positive."""
+    seed: Seed = 0
+    """For the samples, the validation slice and the resamples."""
+    model: str = Field("distilbert/distilbert-base-uncased", min_length=1)
+    """A name on the Hugging Face Hub, or a folder."""
+    max_length: PositiveInt = 256
+    """Tokens read from each review."""
+    pooling: Literal["mean", "max", "first", "last"] = "mean"
+    """`mean`, `max`, `first` or `last`."""
+    layers: Annotated[tuple[NonNegativeInt, ...], Listed, Sorted, Field(min_length=1)] | None = None
+    """All by default. 0 is the embedding output."""
+    random_seeds: Seeds = (0,)
+    """One untrained model for each; `none` for no such model, here or in the next two."""
+    layer0_seeds: Seeds = (0, 1, 2, 3, 4)
+    """Untrained models that are probed at layer 0 only."""
+    subsample_seeds: Seeds = (0, 1, 2)
+    """Untrained models that are probed on a subsample only."""
+    subsample_train: int = Field(3000, ge=20)
+    """Training reviews in that subsample; at most `n_train`."""
+    subsample_test: int = Field(2000, ge=10)
+    """Test reviews in it; at most `n_test`."""
+    validation_share: Share = 0.2
+    """The share of training reviews that chooses C; whole films on `imdb`."""
+    c_grid: Annotated[tuple[Positive, ...], Listed, Sorted, Field(min_length=1)] = (
+        *(1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0),
+    )
+    """The values of C that are tried."""
+    bootstrap_fits: int = Field(5, ge=2)
+    """Refits on resamples, as in the post."""
+    code_orders: int = Field(3, ge=2)
+    """Orders in which the labels are coded, for the code length's interval."""
+    margin: Share = 0.005
+    """The gain within which a nonlinear head is equivalent to the linear one."""
+    redo: str | None = Field(None, exclude=True)
+    """Ignore this one committed run, and load the others."""
+    batch_size: PositiveInt = Field(8, exclude=True)
+    """The most reviews in one forward pass. Raise it on a GPU."""
+
+    @classmethod
+    def _fill(cls, values: dict[str, Any]) -> Self:
+        settings = super()._fill(values)
+        if settings.random_seeds:
+            return settings
+        # Whoever asks for no random model gets none, unless they name its seeds.
+        return super()._fill({"layer0_seeds": (), "subsample_seeds": ()} | values)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.dataset == "imdb-sample" and self.n_train + self.n_test > SPLIT_SIZE:
+            raise ValueError(
+                f"n_train ({self.n_train}) plus n_test ({self.n_test}) exceeds the "
+                f"{SPLIT_SIZE} reviews of imdb-sample"
+            )
+        for size in (self.n_train, *[self.subsample_train] * bool(self.subsample_seeds)):
+            if not 4 <= self.validation_share * size <= size - 10:
+                raise ValueError(
+                    f"validation_share must hold out 4 of {size} reviews or more, and leave 10"
+                )
+        return self
+
+    def for_part(self, part: Part) -> Self:
+        """The settings under which further random models are probed."""
+        changes: dict[str, dict[str, Any]] = {
+            "layer0": {"random_seeds": self.layer0_seeds, "layers": (0,)},
+            "subsample": {
+                "random_seeds": self.subsample_seeds,
+                "n_train": min(self.subsample_train, self.n_train),
+                "n_test": min(self.subsample_test, self.n_test),
+            },
+        }
+        return self.model_copy(update=changes[part])
+
+    def recorded_for(self, random_seed: int | None, part: Part | None = None) -> dict[str, Any]:
+        """The settings of one backbone's run; the pretrained one has no ``random_seed``."""
+        recorded = self.recorded()
+        rest = {"part": part} if part else {"code_orders": self.code_orders}
+        shared = {name: recorded[name] for name in (*_SPLIT, *_PROBES)}
+        return shared | rest | {"random_seed": random_seed}
+
+    def recorded_for_baselines(self) -> dict[str, Any]:
+        """The settings of the lexical baselines' run, to which the model lends its tokenizer."""
+        return {name: getattr(self, name) for name in _SPLIT} | {"part": "lexical"}

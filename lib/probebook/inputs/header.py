@@ -1,0 +1,110 @@
+"""Finding the separator and the header of a delimited file from its first rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TextIO
+
+from probebook.inputs.labels import NUMBER, folded
+from probebook.inputs.places import Place
+
+_SAMPLE_ROWS = 100
+
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Header:
+    """The header's row and names. ``padded`` says that a space follows each separator."""
+
+    row: int
+    names: list[str]
+    separator: str
+    padded: bool
+
+
+def rows(stream: TextIO, place: Place, **dialect: Any) -> Iterator[Row]:
+    """The rows that are not blank, numbered as in a spreadsheet."""
+    if not _declared_separator(stream):
+        stream.seek(0)
+    number = 0
+    try:
+        for number, cells in enumerate(csv.reader(stream, **dialect), 1):
+            if any(map(str.strip, cells)):
+                yield number, cells
+    except csv.Error as error:
+        problem = 'a quote is not closed, or one inside a quoted text is not doubled ("").'
+        raise place.error(problem, number + 1) from error
+
+
+def find_header(stream: TextIO, labels: Collection[str], place: Place) -> Header:
+    """The first wide row that names one of ``labels``, or else the first wide row."""
+    samples = {
+        separator: list(islice(rows(stream, place, delimiter=separator), _SAMPLE_ROWS))
+        for separator in _declared_separator(stream) or "\t;,|"
+    }
+    if not all(samples.values()):
+        raise place.error("the file is empty.")
+    starts = {separator: _start(sample, labels) for separator, sample in samples.items()}
+    separator = max(samples, key=lambda each: (starts[each][1], _regularity(samples[each])))
+    start, named = starts[separator]
+    (row, cells), *body = samples[separator][start:]
+    if _width(cells) < 2:
+        problem = "there is only one column; separate columns with commas, semicolons or tabs."
+        raise place.error(problem, row)
+    fractions = any(re.fullmatch(r"\s*-?\d*[.,]\d+([eE].*)?\s*", cell) for cell in cells)
+    if not named and (fractions or any(_recurs(cells, j, body) for j in range(_width(cells)))):
+        problem = "this looks like data; add a header row that names the columns and the label."
+        raise place.error(problem, row)
+    names = cells[: _width(cells)]
+    # R writes no header cell above its row names.
+    longer = [other[0] for _, other in body if _width(other) == len(cells) + 1]
+    if len(longer) == len(set(longer)) > len(body) / 2:
+        names = ["", *names]
+    padded = all(name.startswith(" ") for name in names[1:])
+    if padded:
+        names = [name.strip().strip('"') for name in names]
+    return Header(row, names, separator, padded)
+
+
+def _declared_separator(stream: TextIO) -> str | None:
+    """Read past the first line. If that is like ``sep=;``, a spreadsheet does not show it."""
+    stream.seek(0)
+    declared = re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', stream.readline(), re.IGNORECASE)
+    return declared[1] if declared else None
+
+
+def _start(sample: list[Row], labels: Collection[str]) -> tuple[int, bool]:
+    """Where the header is in the sample, and whether it names the label."""
+    filled = [sum(map(bool, map(str.strip, cells))) for _, cells in sample]
+    usual = sorted(filled)[len(filled) // 2]
+    wide = [at for at, count in enumerate(filled) if count > max(1, usual / 2)] or [0]
+    naming = []
+    for at in wide[:10]:
+        cells = sample[at][1]
+        # A cell that recurs below is a value, such as y among y and n, and not a name.
+        sure = at == wide[0] and not any(re.fullmatch(NUMBER, cell.strip()) for cell in cells)
+        if any(
+            folded(cell).strip('"') in labels and (sure or not _recurs(cells, j, sample))
+            for j, cell in enumerate(cells)
+        ):
+            naming.append(at)
+    long = [at for at in naming if len(sample[at][1]) >= usual - 1]
+    return (long or naming or wide)[0], bool(naming)
+
+
+def _recurs(cells: list[str], j: int, others: list[Row]) -> bool:
+    same = (other for _, other in others if other != cells and other[j : j + 1] == [cells[j]])
+    return bool(cells[j].strip()) and any(same)
+
+
+def _regularity(sample: list[Row]) -> int:
+    widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _width(cells: list[str]) -> int:
+    return max(j for j, cell in enumerate(cells, 1) if cell.strip())

@@ -1,0 +1,1 @@
+"""Run the chapters, build the site, and gather the chapters' checks and claims."""

@@ -1,0 +1,75 @@
+"""Compute the book's own runs afresh, and move each into ``data/`` once it is finished."""
+
+import tempfile
+from pathlib import Path
+
+from probebook.chapters.sentiment.settings import SentimentSettings
+from probebook.publishing.launch import chapters, execute
+from probebook.publishing.scorecard import scorecard_csv
+from probebook.settings import SettingsError, suggestion
+from probebook.storage.atomic import replace_folder, write_file
+from probebook.storage.locations import book_root, is_checkout
+from probebook.storage.runs import CONFIG, Run, load_run, new_run, save_run
+
+_DEFAULTS = SentimentSettings.parse({})
+_ALONE: dict[str, object] = {"random_seeds": "none"}
+# The pretrained model comes first: the later sentiment runs load it, and compute only their own.
+RUNS: dict[str, dict[str, object]] = {
+    "nonlinear": {},
+    "readability-mnist": {"dataset": "mnist"},
+    "readability-fashion-mnist": {"dataset": "fashion-mnist"},
+    "calibration-verdicts": {},
+    "sentiment-imdb-pretrained": _ALONE,
+    "sentiment-imdb-lexical": _ALONE,
+    "sentiment-imdb-layer0": _ALONE | {"layer0_seeds": list(_DEFAULTS.layer0_seeds)},
+    "sentiment-imdb-random": {"layer0_seeds": "none", "subsample_seeds": "none"},
+    "sentiment-imdb-subsample": _ALONE | {"subsample_seeds": list(_DEFAULTS.subsample_seeds)},
+    "scorecard": {},
+}
+
+
+def reproduce(name: str) -> list[Path]:
+    """Compute one of ``RUNS``; return what it replaced in ``data/``."""
+    if name not in RUNS:
+        raise SettingsError(f"Unknown run {name!r}. {suggestion(name, RUNS)}")
+    chapter, data = name.partition("-")[0], book_root() / "data"
+    if not is_checkout(data.parent):
+        raise SettingsError("The committed runs can only be replaced in a clone of probebook.")
+    if name == "scorecard":
+        write_file(data / "scorecard.csv", scorecard_csv())
+        return [data / "scorecard.csv"]
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
+        finished = {name: out}
+        if chapter == "nonlinear":
+            finished[name] = out / name
+            save_run(_nonlinear(out), out / name)
+        elif chapter == "sentiment":
+            execute(chapter, RUNS[name] | {"redo": name}, out)
+            parts = {
+                each: out / each.rpartition("-")[2].replace("random", "random-0")
+                for each in RUNS
+                if each.startswith(chapter) and (each == name or not (data / each).exists())
+            }
+            # A run that data/ lacked has been computed on the way, and is kept as well.
+            finished = {each: folder for each, folder in parts.items() if folder.exists()}
+        else:
+            execute(chapter, RUNS[name] | {"recompute": True}, out)
+        for each, folder in finished.items():
+            with replace_folder(data / each) as draft:
+                for config in sorted(folder.rglob(CONFIG)):
+                    save_run(load_run(config.parent), draft / config.parent.relative_to(folder))
+    return [data / each for each in finished]
+
+
+def _nonlinear(out: Path) -> Run:
+    """The five experiments' tables and summaries, as one run."""
+    joined, summaries = new_run("nonlinear", {}), []
+    for page in (page for page in chapters() if page.startswith("nonlinear-")):
+        with joined.timed(page):
+            execute(page, {}, out / page)
+        files = load_run(out / page).files
+        joined.files |= {name: content for name, content in files.items() if name.endswith(".csv")}
+        summaries.append(files["summary.md"])
+    joined.files["summary.md"] = b"\n".join(summaries)
+    return joined

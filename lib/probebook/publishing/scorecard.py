@@ -1,0 +1,68 @@
+"""Assemble the three sources' rows into the table that ``data/scorecard.csv`` holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from probebook.chapters.nonlinear import claims as nonlinear
+from probebook.chapters.readability import claims as readability
+from probebook.chapters.scoring.rows import Row, as_number
+from probebook.chapters.sentiment import claims as sentiment
+from probebook.metrics.intervals import Estimate
+from probebook.storage.locations import book_root
+
+FIGURES = ["published", "ours", "low", "high"]
+COLUMNS = ["source", "claim", *FIGURES, "reproduces", "claim_holds"]
+
+
+def all_rows(data: Path | None = None) -> dict[str, list[Row]]:
+    """Each source's rows, from the runs in ``data``: by default, the committed ones."""
+    data = data or book_root() / "data"
+    return {
+        "nonlinear-probing": list(nonlinear.rows(data)),
+        "linear-readability": list(readability.rows(data)),
+        "distilbert-sentiment": list(sentiment.rows(data)),
+    }
+
+
+def tabulate(rows: Mapping[str, Sequence[Row]]) -> pd.DataFrame:
+    """The eight ``COLUMNS``. A verdict is empty where its question does not apply.
+
+    A row with a published number gives ours and the tolerance; any other row gives the measure
+    that decides its claim, with a 95% interval if it has one.
+    """
+    records = [(source, *_record(row)) for source, part in rows.items() for row in part]
+    table = pd.DataFrame(records, columns=COLUMNS)
+    table[FIGURES] = table[FIGURES].astype(float).round(5) + 0.0  # Adding zero unsigns −0.
+    return table
+
+
+def scorecard() -> pd.DataFrame:
+    """The scorecard, computed from the committed runs."""
+    return tabulate(all_rows())
+
+
+def scorecard_csv() -> bytes:
+    """The content of ``data/scorecard.csv``."""
+    return scorecard().to_csv(index=False, float_format="%.6g", lineterminator="\n").encode()
+
+
+def tally(verdicts: pd.Series) -> str:
+    """``"N of M"``: the rows that say yes, of all that ask the question, untested ones included."""
+    return f"{(verdicts == 'yes').sum()} of {(verdicts.fillna('') != '').sum()}"
+
+
+def _record(row: Row) -> tuple[object, ...]:
+    number, claim = row.number, row.claim
+    value = number.ours if number else claim.value if claim else None
+    ours = astuple(value) if isinstance(value, Estimate) else (value, np.nan, np.nan)
+    text = number.name if number else claim.measure if claim else ""
+    if claim:
+        text = f"{claim.text} ({text})" if text else claim.text
+    if value is None and (untested := number or claim):
+        text = f"{text}. {untested.remark}"
+    published = as_number(number.printed) if number else np.nan
+    return text, published, *ours, number.reproduces if number else "", claim.holds if claim else ""

@@ -1,1 +1,0 @@
-"""The scorecard: every number and claim of the three sources, against the committed runs."""

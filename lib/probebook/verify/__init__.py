@@ -1,1 +1,0 @@
-"""Check the committed results in minutes, without computing them again."""

@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from probebook.chapters.calibration import trials as calibration
+from probebook.chapters.calibration import worlds
+from probebook.chapters.calibration.settings import CalibrationSettings
+from probebook.storage.runs import new_run
+
+
+def normal(*shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+@pytest.mark.parametrize(("name", "bayes"), [("strong", 0.95), ("weak", 0.7), ("xor", 0.95)])
+def test_a_world_has_its_stated_bayes_accuracy(name, bayes):
+    chance = worlds.WORLDS[name].rule(normal(200_000, 3))
+    assert np.maximum(chance, 1 - chance).mean() == pytest.approx(bayes, abs=0.002)
+
+
+def test_the_mixed_world_has_five_points_beyond_the_best_line():
+    X = normal(400_000, 3)
+    chance = worlds.WORLDS["mixed"].rule(X)
+    line = np.where(X[:, 0] > 0, chance, 1 - chance).mean()
+    assert np.maximum(chance, 1 - chance).mean() - line == pytest.approx(0.05, abs=0.002)
+    assert line < expit(3 * np.abs(X[:, 0])).mean()
+
+
+def test_a_trial_finds_the_true_gap_and_the_usual_rule_falls_for_groups():
+    xor, groups = (calibration.trial(name, 0, 0.02, seed=1) for name in ("xor", "groups"))
+    assert xor["verdict"] == "nonlinear" and xor["true_gap"] == pytest.approx(xor["gap"], abs=0.06)
+    assert groups["usual"] in ("linear", "nonlinear") and groups["verdict"] != groups["usual"]
+
+
+def test_a_finished_trial_is_kept_for_its_own_settings_only(monkeypatch):
+    calls = []
+    monkeypatch.setattr(calibration, "trial", lambda *given: calls.append(given) or {"x": 1})
+    for draws, seed in ((1, 0), (2, 0), (2, 1)):
+        settings = CalibrationSettings(cheap_draws=draws, costly_draws=draws, seed=seed, jobs=1)
+        assert len(calibration.run_trials(new_run("calibration", {}), settings)) == 13 * draws
+    assert len(calls) == len(set(calls)) == 13 * 4
+
+
+def test_a_missed_target_and_a_missed_truth_are_counted():
+    trials = pd.DataFrame(
+        {"world": list(worlds.WORLDS) * 4, "verdict": "linear", "usual": "linear"}
+    )
+    trials = trials.assign(gap=0.0, gap_high=0.1, true_gap=np.repeat([0, 0.05, 0.09, 0.2], 13))
+    met = calibration.error_rates(trials).query("met")
+    assert list(met["world"]) == ["strong", "weak", "sparse", "strong"]
+    assert calibration.coverage(trials)["value"].tolist() == [0.75, 0.5] * 13

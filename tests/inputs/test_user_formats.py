@@ -1,0 +1,159 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from probebook.inputs import limits
+
+Z = np.random.default_rng(0).normal(size=(12, 3, 4)).astype(np.float32)
+Y = [0, 1] * 6
+SPLIT = ["train"] * 10 + ["test"] * 2
+LINES = [json.dumps({"id": f"t{i}", "text": f"NA\r\n\u2028{i}", "label": i % 2}) for i in range(12)]
+
+
+def npz(**arrays):
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
+def test_npz(read):
+    groups = np.array([b"a", b"b", b"c"] * 4)
+    ids = np.arange(12) + 7
+    content = npz(Z=Z, y=np.array(Y, float), groups=groups, split=SPLIT, ids=ids, label=[{}])
+    examples = read(content, "data.npz")
+    np.testing.assert_array_equal(examples.Z, Z, strict=True)
+    assert repr(examples.y.tolist()) == repr(Y)
+    assert (examples.groups.tolist(), examples.split.tolist()) == ([*"abc"] * 4, SPLIT)
+    assert examples.ids.tolist() == ids.tolist()
+    assert examples.notes[-1] == "These arrays are not used: 'label'."
+
+
+def test_npz_arrays_can_be_named(read):
+    content = npz(z=Z[:, 0], y=Y, tense=[*"ab"] * 6, who=[1, 2, 3] * 4, part=SPLIT, id=Y)
+    examples = read(content, "data.npz", label="Tense", group="who", split="part")
+    assert (examples.Z.shape, examples.y.tolist()) == ((12, 1, 4), [*"ab"] * 6)
+    assert (examples.groups.tolist(), examples.split.tolist()) == ([1, 2, 3] * 4, SPLIT)
+    assert examples.ids.tolist() == [*range(12)] and "ids repeat" in examples.notes[-1]
+
+
+def test_nothing_is_unpickled(refusal):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (Path("unpickled"),)
+
+    line = refusal(npz(Z=Z, y=[Touch()] * 12), "data.npz")
+    assert "array 'y': it holds Python objects" in line and "dtype=str" in line
+    assert not Path("unpickled").exists()
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ((200_001, 2), "200,001 examples are over the limit of 200,000"),
+        ((12, 101, 2), "101 layers are over the limit of 100"),
+        ((12, 16_385), "16,385 features are over the limit of 16,384"),
+        ((100_000, 7, 768), "537,600,000 values are over the limit of 500,000,000"),
+    ],
+)
+def test_npz_limits_come_from_the_header_alone(refusal, shape, message):
+    buffer = io.BytesIO(npz(y=Y))
+    with zipfile.ZipFile(buffer, "a") as archive, archive.open("Z.npy", "w") as member:
+        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(member, header)
+    assert message in refusal(buffer.getvalue(), "data.npz")
+
+
+def test_bad_npz(refusal):
+    holed = Z.copy()
+    holed[5, 2, 1] = np.nan
+    for content, message in [
+        (npz(Z=holed, y=Y), "array 'Z', position 5: feature 1 of layer 2 is nan"),
+        (npz(Z=Z, y=Y[:-1]), "array 'y': the shape must be (12,)"),
+        (npz(arr_0=Z, arr_1=Y), "there is no array 'Z'; it has 'arr_0', 'arr_1'"),
+        (npz(), "there are no arrays"),
+        (npz(Z=Z, y=Y)[:-30], "cut short"),
+        (npz(Z=Z, y=Y)[:90] + bytes(20) + npz(Z=Z, y=Y)[110:], "damaged"),
+    ]:
+        assert message in refusal(content, "data.npz")
+    assert "--text needs a CSV" in refusal(npz(Z=Z, y=Y), "data.npz", text="text")
+
+
+@pytest.fixture
+def frame():
+    table = pd.DataFrame(Z[:, 0], columns=[*"abcd"], index=[f"r{i}" for i in range(12)])
+    return table.assign(Label=pd.Categorical(["x", "NA"] * 6))
+
+
+def test_parquet(read, frame):
+    examples = read(frame.to_parquet(), "data.parquet")
+    np.testing.assert_array_equal(examples.Z, Z[:, :1], strict=True)
+    assert (examples.y.tolist(), examples.ids.tolist()) == (["x", "NA"] * 6, [*frame.index])
+    texts = read(frame.assign(text="a\r\nb").to_parquet(), "data.parquet", text="text").texts
+    assert texts == ["a\nb"] * 12
+
+
+def test_bad_parquet(refusal, frame, monkeypatch):
+    for table, message in [
+        (frame.assign(b=[1.0, None] * 6), "column 'b', row 2: the number is missing"),
+        (frame.assign(b=list(Z[:, 0])), "column 'b', row 1: it holds lists"),
+        (frame.assign(b=pd.Timestamp(2020, 1, 1)), "2020-01-01 00:00:00 is not a number"),
+        (frame.assign(Label=[0, 1, None] * 4), "column 'Label', row 3: the label is missing"),
+        (frame[:0], "there are no examples"),
+    ]:
+        assert message in refusal(table.to_parquet(), "data.parquet")
+    assert "cut short" in refusal(frame.to_parquet()[:-9], "data.parquet")
+    monkeypatch.setattr(limits, "MAX_EXAMPLES", 11)
+    assert "more examples than the limit" in refusal(frame.to_parquet(), "data.parquet")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_jsonl(read, encoding):
+    content = "\r\n\r\n".join(LINES).replace("\\u2028", "\u2028").replace(": 1}", ': "1"}', 1)
+    examples = read(content.encode(encoding), "data.jsonl", text="text")
+    assert examples.texts == [f"NA\n\u2028{i}" for i in range(12)]
+    assert (examples.y.tolist(), examples.ids[3]) == (Y, "t3")
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ('{"text": "cut sh', "line 14: this is not JSON"),
+        ("[1, 2]", "line 14: each line must be one object"),
+        ('{"text": "\\ud83d", "label": 1}', "line 14: a \\u escape is only half of a character"),
+        ('{"text": null, "label": 1}', "column 'text', line 14: the text is empty"),
+        ('{"text": NaN, "label": 1}', "column 'text', line 14: the text is empty"),
+        ('{"text": "a"}', "column 'label', line 14: the label is missing"),
+        ('{"text": "a", "Label": 1}', "two columns have the same name"),
+    ],
+)
+def test_bad_jsonl(refusal, last, message):
+    assert message in refusal("\n".join([*LINES, "", last]), "data.jsonl", text="text")
+
+
+def test_numbers_are_not_texts(refusal, frame):
+    assert "is not a text" in refusal(frame.to_parquet(), "data.parquet", text="a")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("data.xlsx", "save the sheet as CSV"),
+        ("data.pkl", "never opened"),
+        ("data.pt", "never opened"),
+        ("data.npy", "numpy.savez"),
+        ("data.h5", "must end in .npz, .csv"),
+    ],
+)
+def test_other_formats(refusal, name, message):
+    assert message in refusal("anything", name)
+
+
+def test_no_file(refusal):
+    Path("folder").mkdir()
+    assert "it is a folder" in refusal(None, "folder")
+    assert "there is no such file" in refusal(None, "absent.csv")
+    assert "the file is empty" in refusal(b"", "data.npz")

@@ -1,0 +1,102 @@
+"""Checks on what ``.ci/run`` has built: the site, and the quick runs."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from bs4 import BeautifulSoup
+
+from probebook import extract
+from probebook.chapters.datasets.imdb import load_imdb_sample
+from probebook.publishing.launch import chapters
+from probebook.storage.locations import book_root
+from probebook.storage.runs import load_run
+
+pytestmark = pytest.mark.built
+SITE = book_root() / "_build" / "html"
+
+
+def page(name):
+    return BeautifulSoup((SITE / name).read_text(), "html.parser")
+
+
+def quick_run(name):
+    return load_run(Path(os.environ["PROBEBOOK_QUICK_RUNS"], name))
+
+
+def test_every_asset_is_part_of_the_site():
+    assets = [
+        (file, tag.get("src") or tag["href"])
+        for file in [*SITE.glob("book/**/*.html"), *SITE.glob("notebooks/*.html")]
+        for tag in page(file).select("[src], link[rel=stylesheet], link[rel=preload]")
+    ]
+    assert any("mathjax" in address for _, address in assets)
+    for file, address in assets:
+        assert address.startswith("data:") or (file.parent / address.partition("?")[0]).is_file()
+    for sheet in SITE.rglob("*.css"):
+        assert not re.search(r"""(url\(|@import\s)['"]?(https?:)?//""", sheet.read_text()), sheet
+
+
+@pytest.mark.parametrize("chapter", chapters())
+def test_a_page_shows_no_warning_and_no_missing_number(chapter):
+    html = page(f"notebooks/{chapter}.html")
+    assert not html.select(".output.stderr")
+    findings = " ".join(cell.get_text(" ") for cell in html.select(".cell_output"))
+    assert findings and not re.search(r"\bnan\b", findings)
+    assert not re.search(r"/(tmp|home|root|work)/|site-packages|it/s\]", findings)
+    if chapter.startswith("nonlinear"):
+        assert "printed results reproduce to the digit" in findings
+
+
+@pytest.mark.parametrize("chapter", chapters())
+def test_a_chapter_has_run_its_solutions_and_offers_its_files(chapter):
+    html = page(f"notebooks/{chapter}.html")
+    folds = [fold for fold in html.select("details") if fold.summary.text.startswith("Solution")]
+    assert len(folds) >= 2 and all(fold.select(".cell_output") for fold in folds)
+    downloads = {Path(link["href"]).suffix for link in html.select("#run-it-yourself a[download]")}
+    assert {".ipynb", ".csv"} <= downloads
+    assert f"probebook run {chapter}" in html.select_one("#run-it-yourself").text
+
+
+@pytest.mark.parametrize("chapter", ["readability", "sentiment", "audit"])
+def test_a_quick_run_stands_beside_its_chapter(chapter):
+    assert page(f"notebooks/{chapter}.html").select(f"article a[href='quick-{chapter}.html']")
+    html = page(f"notebooks/quick-{chapter}.html")
+    assert html.select(".cell_output img") and not html.select(".output.stderr")
+
+
+def test_the_quick_readability_run_has_the_notes_files_and_learns():
+    run = quick_run("readability")
+    figures = """geometry_diagnostics head_accuracy_by_epoch nonlinear_gain_by_epoch
+        gain_vs_linear_accuracy best_gain_vs_linear_error conformal_avg_set_size_by_epoch
+        conformal_singleton_rate_by_epoch conformal_coverage_by_epoch"""
+    tables = "head_results readability_metrics conformal_results conformal_examples pca_points"
+    assert {f"figures/{name}.png" for name in figures.split()} <= run.files.keys()
+    assert {"summary.md", *(f"{name}.csv" for name in tables.split())} <= run.files.keys()
+    first, *_, last = run.table("verdicts.csv")["baseline_accuracy"]
+    assert first < 0.8 < last
+
+
+def test_the_quick_sentiment_run_ranks_pretraining_over_random_weights_over_chance():
+    run = quick_run("sentiment")
+    accuracy = run.table("layer_accuracy.csv").groupby("backbone")["own_accuracy"].mean()
+    assert accuracy["pretrained"] > accuracy["random-0"] > 0.52
+    assert (
+        run.table("pooling.csv").query("layer == 0 and pooling == 'first'")["accuracy"].max() == 0.5
+    )
+
+
+def test_the_committed_probes_read_features_that_are_extracted_today():
+    run = load_run(book_root() / "data" / "sentiment-imdb-pretrained")
+    settings, probe = run.config["settings"], run.arrays("probes.safetensors")
+    reviews = load_imdb_sample()[::400]
+    Z = extract(reviews["text"], settings["model"], settings["max_length"])[:, 6]
+    Z = (Z - probe["layer6.mean"]) / probe["layer6.scale"]
+    logits = Z @ probe["layer6.own.coef"] + probe["layer6.own.intercept"]
+    assert 0.8 < (Z**2).mean() < 1.2 and ((logits > 0) == reviews["label"]).mean() > 0.8
+
+
+def test_the_quick_audit_finds_that_depth_makes_parity_linear():
+    table = quick_run("audit").table("verdicts.csv").set_index("layer")
+    assert table["verdict"]["overall"] == "linear" != table["verdict"]["0"]
