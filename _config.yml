@@ -22,7 +22,7 @@ launch_buttons:
 
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx.ext.autodoc, sphinx-mathjax-offline, probebook.publishing.site]
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline, probebook.publishing.site]
   config:
     # The committed run that each heavy chapter shows. If it is missing, the build fails.
     probebook_parameters:

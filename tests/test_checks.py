@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from probebook import LinearProbe, MLPProbe, online_code_length, within_between_ratio
+from probebook.chapters.readability.heads import fit_heads
 from probebook.metrics.control import selectivity
 from probebook.metrics.steering import mean_difference
-from probebook.probes.heads import fit_heads
 from probebook.probes.solver import fit_logistic
 
 Z, Y = np.random.default_rng(0).normal(size=(12, 2)), ["a", "b"] * 6
@@ -43,7 +43,7 @@ def test_errors_name_the_argument(call, features, y, message):
 
 def test_torch_is_imported_only_for_extraction():
     code = (
-        "import sys, probebook, probebook.cli, probebook.studies.sentiment.pipeline;"
+        "import sys, probebook, probebook.cli, probebook.publishing.launch;"
         "assert 'torch' not in sys.modules; probebook.extract; assert 'torch' in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

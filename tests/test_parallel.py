@@ -23,11 +23,11 @@ from probebook.backbones.shards import ModelName, compute_shard
 from probebook.backbones.text_model import ModelError, open_model
 from probebook.chapters.calibration import trials as calibration
 from probebook.chapters.calibration.settings import CalibrationSettings
+from probebook.chapters.readability.heads import fit_heads
 from probebook.chapters.sentiment import instruments, reviews, variations
 from probebook.chapters.sentiment.pipeline import Sentiment
 from probebook.chapters.sentiment.settings import SentimentSettings
 from probebook.cli import app
-from probebook.probes.heads import fit_heads
 from probebook.storage.runs import new_run
 
 WORDS = ["the", "a", "film", "movie", "is", "was", "good", "bad", "great", "worst", "not"]
@@ -96,15 +96,15 @@ def both(cluster, tmp_path, monkeypatch):
 
 def test_results_keep_their_order_and_errors_and_warnings_come_back(cluster):
     address = cluster.address
-    assert list(parallel.spread(pow, ((2, k) for k in range(20)), address)) == [
+    assert list(parallel.parallel_map(pow, ((2, k) for k in range(20)), address)) == [
         2**k for k in range(20)
     ]
-    pids = set(parallel.spread(os.getpid, [()] * 40, address))
+    pids = set(parallel.parallel_map(os.getpid, [()] * 40, address))
     assert pids <= {worker.pid for worker in cluster.workers}
     with pytest.raises(ZeroDivisionError):
-        list(parallel.spread(divmod, [(1, 1), (1, 0)], address))
+        list(parallel.parallel_map(divmod, [(1, 1), (1, 0)], address))
     with pytest.warns(ConvergenceWarning, match="too slow"):
-        list(parallel.spread(warnings.warn, [("too slow", ConvergenceWarning)], address))
+        list(parallel.parallel_map(warnings.warn, [("too slow", ConvergenceWarning)], address))
 
 
 def test_each_worker_loads_the_model_once(cluster, both, tiny_models):
@@ -126,7 +126,9 @@ def test_a_worker_with_other_weights_is_refused(cluster, tiny_models, tmp_path):
     name = ModelName.of(open_model(folder))
     (folder / "config.json").write_text((folder / "config.json").read_text() + "\n")
     with pytest.raises(ModelError, match="other weights"):
-        list(parallel.spread(compute_shard, [(TEXTS, name, 16, 3, "cpu", 8)], cluster.address))
+        list(
+            parallel.parallel_map(compute_shard, [(TEXTS, name, 16, 3, "cpu", 8)], cluster.address)
+        )
 
 
 def test_the_sentiment_study_is_the_same(both, tiny_models, tmp_path, monkeypatch):

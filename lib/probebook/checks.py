@@ -1,5 +1,7 @@
 """Checks on the arrays that probes and metrics receive. Every error names its argument."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -30,10 +32,19 @@ def vector(values: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
-def same_length(**arrays: np.ndarray) -> None:
-    """Require as many rows in each array as in the others."""
-    if len({len(array) for array in arrays.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
+def weights(values: ArrayLike, name: str) -> np.ndarray:
+    """``values`` as one finite weight an example."""
+    array = matrix(vector(values, name)[:, None], name)[:, 0]
+    if (array < 0).any() or not array.any():
+        raise ValueError(f"{name} must not be negative, nor all zero.")
+    return array
+
+
+def same_length(**arrays: Any) -> None:
+    """Require as many rows in each array, sparse matrix or list as in the others."""
+    rows = {name: a.shape[0] if hasattr(a, "shape") else len(a) for name, a in arrays.items()}
+    if len(set(rows.values())) > 1:
+        lengths = ", ".join(f"{name} has {count}" for name, count in rows.items())
         raise ValueError(f"{' and '.join(arrays)} must have the same length: {lengths}.")
 
 
@@ -72,6 +83,13 @@ def fraction(value: float, name: str) -> None:
     """Require a number strictly between 0 and 1."""
     if not 0 < value < 1:
         raise ValueError(f"{name} must lie strictly between 0 and 1, not {value}.")
+
+
+def positive(**values: float) -> None:
+    """Require numbers above zero."""
+    for name, value in values.items():
+        if not value > 0:
+            raise ValueError(f"{name} must be positive, not {value}.")
 
 
 def flags(values: ArrayLike, name: str) -> np.ndarray:

@@ -25,7 +25,7 @@ class ClusterError(OSError):
     """The cluster cannot be reached, or could not finish a task."""
 
 
-def spread(
+def parallel_map(
     function: Callable[..., T],
     tasks: Iterable[tuple[Any, ...]],
     scheduler: str | None = None,

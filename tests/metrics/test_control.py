@@ -1,4 +1,6 @@
 import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier
 
 from probebook import LinearProbe
 from probebook.chapters.nonlinear.experiments import typed_data
@@ -25,3 +27,16 @@ def test_a_linear_probe_is_selective_in_few_dimensions_only():
     )
     assert narrow.selectivity.low > 0.15
     assert min(wide.control_accuracies) == wide.accuracy == 1
+
+
+def test_balanced_selectivity_gives_a_majority_guess_no_credit():
+    types, test = np.arange(50).repeat(4), np.arange(200) % 4 == 0
+    given = DummyClassifier(), np.zeros((200, 1)), types < 5, types
+    assert selectivity(*given, test=test).accuracy == pytest.approx(0.9)
+    assert selectivity(*given, test=test, balanced=True).accuracy == pytest.approx(0.5)
+
+
+def test_a_split_by_type_is_refused():
+    data = typed_data(3, 8)
+    with pytest.raises(ValueError, match="none can be memorised"):
+        selectivity(LinearProbe(), data.Z, data.real, data.types, test=data.types < 20)

@@ -4,9 +4,9 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar as statsmodels_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from probebook import mcnemar, paired_test
+from probebook import mcnemar, paired_test, ruling
 from probebook.chapters.readability.comparisons import from_counts
-from probebook.metrics.paired import detectable_gain, holm, mcnemar_power, verdict
+from probebook.metrics.paired import detectable_gain, holm, mcnemar_power
 
 
 @pytest.mark.parametrize(
@@ -78,11 +78,11 @@ def test_the_grouped_p_value_equals_an_exhaustive_permutation_test():
     ],
 )
 def test_verdicts(counts, margin, expected):
-    assert verdict(from_counts(*counts), margin) == expected
+    assert ruling(from_counts(*counts), margin) == expected
 
 
 def test_an_adjusted_p_value_can_withhold_a_win():
-    assert verdict(from_counts(396, 291, 10_000), 0.002, p_value=0.06) == "inconclusive"
+    assert ruling(from_counts(396, 291, 10_000), 0.002, p_value=0.06) == "inconclusive"
 
 
 def test_the_detectable_gain_is_found_four_times_in_five():
@@ -110,3 +110,52 @@ def test_the_detectable_gain_is_found_four_times_in_five():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("interval", "margin", "expected"),
+    [
+        ((0.1, 0.3), None, "better"),
+        ((-0.3, -0.1), 0.2, "worse"),
+        ((0.1, 0.3), 0.4, "equivalent"),
+        ((0.1, 2.5), 3, "equivalent"),
+        ((-0.1, 0.2), 0.2, "inconclusive"),
+        ((0, 0.3), None, "inconclusive"),
+        ((0, 0), None, "inconclusive"),
+    ],
+)
+def test_a_bare_interval_is_ruled_on(interval, margin, expected):
+    assert ruling(interval, margin) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ({"difference": (0.2, 0.1)}, "difference"),
+        ({"difference": (np.nan, 0.1)}, "difference"),
+        ({"difference": (0, 1), "margin": 0}, "margin"),
+        ({"difference": from_counts(5, 5, 100), "margin": 2}, "margin"),
+        ({"difference": (0, 1), "p_value": np.nan}, "p_value"),
+    ],
+)
+def test_a_ruling_names_a_bad_argument(arguments, named):
+    with pytest.raises(ValueError, match=named):
+        ruling(**arguments)
+
+
+def test_with_labels_the_gain_is_in_balanced_accuracy():
+    labels = np.repeat(["common", "rare"], [900, 100])
+    ours, theirs = np.arange(1000) >= 90, np.arange(1000) < 950
+    assert paired_test(ours, theirs).delta == pytest.approx(-0.04)
+    assert paired_test(ours, theirs, labels=labels).delta == pytest.approx(0.2)
+    with pytest.raises(ValueError, match="labels has 999"):
+        paired_test(ours, theirs, labels=labels[1:])
+
+
+def test_students_interval_touches_zero_at_the_level_of_its_p_value():
+    rng = np.random.default_rng(0)
+    given = rng.random(300) < 0.8, rng.random(300) < 0.7, np.arange(300) // 6
+    options = {"labels": rng.integers(3, size=300), "cross_fitted": True}
+    test, plain = paired_test(*given, **options), paired_test(*given, labels=options["labels"])
+    assert paired_test(*given, level=1 - test.p_value, **options).low == pytest.approx(0, abs=1e-9)
+    assert test.high - test.low == pytest.approx(2**0.5 * (plain.high - plain.low))

@@ -8,11 +8,20 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from probebook import LinearProbe, MLPProbe
+from probebook import LinearProbe, MLPProbe, RBFProbe
 from probebook.chapters.nonlinear.experiments import xor_plane
 
 
-@parametrize_with_checks([LinearProbe(), MLPProbe()])
+def not_expected_of(probe):
+    reason = "the solver's passes are in single precision, and this check asks for seven digits"
+    if isinstance(probe, MLPProbe):
+        reason = "repeating a row changes the batches and the held-out rows"
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@parametrize_with_checks(
+    [LinearProbe(), MLPProbe(), RBFProbe()], expected_failed_checks=not_expected_of
+)
 def test_sklearn_estimator_checks(estimator, check):
     check(estimator)
 
@@ -40,3 +49,33 @@ def test_the_mlp_stays_unsure_about_noise():
 def test_the_mlp_warns_when_it_runs_out_of_epochs():
     with pytest.warns(ConvergenceWarning, match="max_epochs=2"):
         MLPProbe(max_epochs=2).fit(*xor_plane(0))
+
+
+def test_a_weight_counts_as_copies_of_its_row():
+    Z, y = load_wine(return_X_y=True)
+    counts = np.random.default_rng(0).integers(4, size=len(y))
+    weighted = LinearProbe().fit(Z, y, sample_weight=counts)
+    repeated = LinearProbe().fit(Z.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(weighted.predict_proba(Z), repeated.predict_proba(Z), atol=1e-5)
+
+
+@pytest.mark.parametrize("probe", [LinearProbe(), MLPProbe(), RBFProbe()])
+def test_weights_move_the_odds(probe):
+    Z, y = np.random.default_rng(0).normal(size=(2000, 2)), np.arange(2000) % 2
+    probs = probe.fit(Z, y, sample_weight=1 + 3 * y).predict_proba(Z)
+    assert probs[:, 1].mean() == pytest.approx(0.8, abs=0.03)
+
+
+def test_the_mlp_ignores_rows_of_weight_zero_and_the_unit_of_the_weights():
+    Z, y = xor_plane(0, 300)
+    kept = np.arange(300) < 200
+    weighted = MLPProbe().fit(Z, np.where(kept, y, 7), sample_weight=1024 * kept)
+    plain = MLPProbe().fit(Z[kept], y[kept])
+    np.testing.assert_allclose(weighted.predict_proba(Z), plain.predict_proba(Z), atol=1e-6)
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1], [1, 1, 1, -1], [0] * 4, [1, 1, 1, np.inf]])
+@pytest.mark.parametrize("probe", [LinearProbe(), MLPProbe()])
+def test_bad_weights_are_named(probe, weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        probe.fit(np.eye(4), [0, 1, 0, 1], sample_weight=weights)

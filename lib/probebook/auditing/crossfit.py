@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from probebook.auditing.folds import Fold, Plan
-from probebook.auditing.workers import QUIETLY_HERE, Workers
-from probebook.probes import balanced
+from probebook.auditing.heads import HEADS, Head, tune
+from probebook.auditing.workers import LOCAL, Workers
 
 KINDS = ("linear", "nonlinear")
 OVERALL = "overall"
@@ -16,11 +16,11 @@ Layer = int | str
 
 
 @dataclass(frozen=True)
-class Reader:
+class LayerHead:
     """The head of one kind that did best on a fold's validation data, at ``layer``."""
 
     layer: int
-    head: balanced.Fitted
+    head: Head
 
     def predict_proba(self, Z: np.ndarray) -> np.ndarray:
         """Class probabilities from features of shape (n, layers, d)."""
@@ -29,17 +29,17 @@ class Reader:
 
 @dataclass(frozen=True)
 class CrossFit:
-    """By layer and kind: each fold's reader, and held-out probabilities (NaN outside the tests).
+    """By layer and kind: each fold's head, and held-out probabilities (NaN outside the tests).
 
     Under the layer ``OVERALL``, each fold reads the layer that was best on its validation data.
     """
 
-    readers: dict[tuple[Layer, str], list[Reader]]
+    heads: dict[tuple[Layer, str], list[LayerHead]]
     probs: dict[tuple[Layer, str], np.ndarray]
 
     def layers(self) -> list[Layer]:
         """``OVERALL``, then the layers."""
-        return list(dict.fromkeys(layer for layer, _ in self.readers))
+        return list(dict.fromkeys(layer for layer, _ in self.heads))
 
     def best_layer(self, kind: str) -> int:
         """The layer with the lowest validation loss over all folds."""
@@ -49,9 +49,9 @@ class CrossFit:
     def choices(self) -> pd.DataFrame:
         """What was chosen for each layer, kind and fold."""
         return pd.DataFrame(
-            {"layer": layer, "kind": kind, "fold": fold} | asdict(reader.head.choice)
-            for (layer, kind), readers in self.readers.items()
-            for fold, reader in enumerate(readers)
+            {"layer": layer, "kind": kind, "fold": fold} | asdict(fitted.head.choice)
+            for (layer, kind), heads in self.heads.items()
+            for fold, fitted in enumerate(heads)
             if layer != OVERALL
         )
 
@@ -61,9 +61,9 @@ def cross_fit(
     plan: Plan,
     seed: int,
     kinds: Sequence[str] = KINDS,
-    workers: Workers = QUIETLY_HERE,
+    workers: Workers = LOCAL,
 ) -> CrossFit:
-    """Fit the readers, and have each predict the test rows of its fold."""
+    """Fit the heads, and have each predict the test rows of its fold."""
     layers = range(Z.shape[1])
     tasks = [
         (Z[:, layer], layer, plan.codes, fold, kind, seed)
@@ -71,32 +71,30 @@ def cross_fit(
         for kind in kinds
         for fold in plan.folds
     ]
-    fitted = iter(workers.map("Fitting heads", _reader, tasks, len(tasks), Z[:, 0].size))
-    own = {(n, kind): [next(fitted) for _ in plan.folds] for n in layers for kind in kinds}
-    readers: dict[tuple[Layer, str], list[Reader]] = {}
+    results = iter(workers.map("Fitting heads", _fit_layer, tasks, len(tasks), Z[:, 0].size))
+    own = {(n, kind): [next(results) for _ in plan.folds] for n in layers for kind in kinds}
+    heads: dict[tuple[Layer, str], list[LayerHead]] = {}
     for kind in kinds:
         by_fold = zip(*(own[layer, kind] for layer in layers), strict=True)
-        readers[OVERALL, kind] = [
-            min(each, key=lambda reader: reader.head.choice.validation_loss) for each in by_fold
+        heads[OVERALL, kind] = [
+            min(each, key=lambda fitted: fitted.head.choice.validation_loss) for each in by_fold
         ]
-    readers.update(own.items())
-    probs = {key: np.full((len(Z), len(plan.classes)), np.nan, np.float32) for key in readers}
+    heads.update(own.items())
+    probs = {key: np.full((len(Z), len(plan.classes)), np.nan, np.float32) for key in heads}
     for number, fold in enumerate(plan.folds):
         test = Z[fold.test]
         for key, each in own.items():
             probs[key][fold.test] = each[number].predict_proba(test)
         for kind in kinds:
-            layer = readers[OVERALL, kind][number].layer
+            layer = heads[OVERALL, kind][number].layer
             probs[OVERALL, kind][fold.test] = probs[layer, kind][fold.test]
-    return CrossFit(readers, probs)
+    return CrossFit(heads, probs)
 
 
-def _reader(
+def _fit_layer(
     Z: np.ndarray, layer: int, codes: np.ndarray, fold: Fold, kind: str, seed: int
-) -> Reader:
+) -> LayerHead:
     """``Z`` holds that layer alone."""
-    data = [part[rows] for rows in (fold.fit, fold.validation) for part in (Z, codes)]
-    heads = balanced.HEADS[kind]
-    choices = [balanced.tune(head, data[0], data[1], data[2], data[3], seed) for head in heads]
-    best = min(choices, key=lambda choice: choice.validation_loss)
-    return Reader(layer, balanced.fit(best, Z[fold.train], codes[fold.train], seed))
+    fit, validation = fold.fit, fold.validation
+    choice = tune(HEADS[kind], Z[fit], codes[fit], Z[validation], codes[validation], seed)
+    return LayerHead(layer, Head(choice, seed).fit(Z[fold.train], codes[fold.train]))

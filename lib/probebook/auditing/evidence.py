@@ -2,18 +2,18 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from probebook.auditing.crossfit import OVERALL, CrossFit
-from probebook.auditing.folds import Plan, deal
-from probebook.auditing.verdicts import spelt_out
+from probebook.auditing.folds import Plan, stratified_group_folds
+from probebook.auditing.heads import Head
+from probebook.auditing.verdicts import as_columns
 from probebook.auditing.workers import Workers
 from probebook.metrics.codelength import online_code_length
 from probebook.metrics.conformal import conformal_sets
-from probebook.metrics.control import control_labels
+from probebook.metrics.control import selectivity
 from probebook.metrics.geometry import within_between_ratio
-from probebook.metrics.intervals import bootstrap_mean, mean_interval
-from probebook.metrics.recall import balanced_mean
-from probebook.probes import balanced
+from probebook.metrics.intervals import bootstrap_mean
 
 CODED_ROWS, CONTROL_ROWS, CONTROL_DRAWS, MISCOVERAGE = 5000, 3000, 5, 0.1
 
@@ -79,14 +79,13 @@ def selectivities(
     """
     rows = sample(plan, CONTROL_ROWS, seed)
     codes, groups = plan.codes[rows], plan.units[rows]
-    test = deal(codes, np.arange(len(rows)), np.random.default_rng(seed)) == 0
+    test = stratified_group_folds(codes, np.arange(len(rows)), np.random.default_rng(seed)) == 0
     recurs = np.isin(groups[test], groups[~test])
     if recurs.mean() < 0.5 or min(len(set(codes[~test])), len(set(groups))) < 2:
         return None
-    labellings = [codes, *control_labels(groups, codes, CONTROL_DRAWS, seed)]
-    keys = [key for key in fits.readers if key[0] != OVERALL]
+    keys = [key for key in fits.heads if key[0] != OVERALL]
     tasks = (
-        (fits.readers[layer, kind][0].head.choice, Z[rows, int(layer)], labellings, test, seed)
+        (clone(fits.heads[layer, kind][0].head), Z[rows, int(layer)], codes, groups, test)
         for layer, kind in keys
     )
     found = workers.map("Control tasks", _selectivity, tasks, len(keys), len(rows) * Z.shape[2])
@@ -94,24 +93,13 @@ def selectivities(
 
 
 def _selectivity(
-    choice: balanced.Choice,
-    Z: np.ndarray,
-    labellings: list[np.ndarray],
-    test: np.ndarray,
-    seed: int,
+    head: Head, Z: np.ndarray, codes: np.ndarray, groups: np.ndarray, test: np.ndarray
 ) -> dict[str, float]:
-    """The first of the labellings is the real one."""
-    scores = []
-    for labels in labellings:
-        seen, task = np.unique(labels[~test], return_inverse=True)
-        guesses = np.zeros(test.sum(), int)
-        if len(seen) > 1:
-            head = balanced.fit(choice, Z[~test], task, seed)
-            guesses = head.predict_proba(Z[test]).argmax(axis=1)
-        hits = (seen[guesses] == labels[test]).astype(float)
-        scores.append(balanced_mean(hits, labels[test], np.arange(len(hits))).value)
-    lead = spelt_out("selectivity", mean_interval(scores[0] - np.array(scores[1:])), -1)
-    return {"real": scores[0], "control": float(np.mean(scores[1:]))} | lead
+    result = selectivity(
+        head, Z, codes, groups, draws=CONTROL_DRAWS, test=test, balanced=True, seed=head.seed
+    )
+    accuracies = {"real": result.accuracy, "control": float(np.mean(result.control_accuracies))}
+    return accuracies | as_columns("selectivity", result.selectivity, -1)
 
 
 def direction(
@@ -122,8 +110,8 @@ def direction(
     It is fitted on every example outside the user's test part, with the setting of the fold
     whose validation loss is the median.
     """
-    choices = [reader.head.choice for reader in fits.readers[layer, "linear"]]
+    choices = [fitted.head.choice for fitted in fits.heads[layer, "linear"]]
     choice = sorted(choices, key=lambda each: each.validation_loss)[len(choices) // 2]
-    head = balanced.fit(choice, Z[plan.known, layer], plan.codes[plan.known], seed)
-    coef = head.model.coef[0] / head.scale
-    return coef, head.model.intercept[0] - coef @ head.mean
+    head = Head(choice, seed).fit(Z[plan.known, layer], plan.codes[plan.known])
+    coef = head.probe_.coef_ / head.scale_
+    return coef, head.probe_.intercept_ - coef @ head.mean_

@@ -50,14 +50,14 @@ def make_plan(examples: Examples, seed: int) -> Plan:
     copies, rows = _copies(examples, notes), np.arange(len(codes))
     units = copies if examples.groups is None else pd.factorize(examples.groups)[0]
     if examples.split is None:
-        part = deal(codes, units, rng)
+        part = stratified_group_folds(codes, units, rng)
         count, known = part.max() + 1, rows
         masks = [(part == (k + 1) % count, part != k, part == k) for k in range(count)]
     else:
         train, held, test = (examples.split == name for name in ("train", "validation", "test"))
         known = rows[~test]
         if not held.any():
-            held[train] = deal(codes[train], units[train], rng) == 1
+            held[train] = stratified_group_folds(codes[train], units[train], rng) == 1
         masks = [(held, train, test)]
     folds = tuple(Fold(rows[t & ~v], rows[v], rows[t], rows[test]) for v, t, test in masks)
     for fold in folds:
@@ -82,8 +82,10 @@ def make_plan(examples: Examples, seed: int) -> Plan:
     return Plan(classes, codes, units, copies, folds, scored, known, tuple(notes))
 
 
-def deal(codes: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each example. Whole units are dealt in turn, by their rarest class and size."""
+def stratified_group_folds(
+    codes: np.ndarray, units: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A fold for each example. Whole units take turns, by their rarest class and size."""
     units, rarity = pd.factorize(units)[0], np.bincount(codes).argsort(kind="stable").argsort()
     sizes = np.bincount(units)
     rarest = np.full(len(sizes), len(rarity))

@@ -2,9 +2,12 @@
 
 import pandas as pd
 
+from probebook.auditing.verdicts import lead
 from probebook.auditing.wording import interval
+from probebook.metrics.rulings import ruling
 
 _BASELINES = {"random_weights": "The model with random weights", "tfidf": "TF-IDF on its tokens"}
+_STANDINGS = {"better": "ahead", "worse": "behind", "inconclusive": "not shown to differ"}
 
 
 def verdict_table(verdicts: pd.DataFrame) -> pd.DataFrame:
@@ -68,11 +71,7 @@ def baseline_table(baselines: pd.DataFrame | None) -> pd.DataFrame | None:
             "Baseline": _BASELINES[row["baseline"]],
             "Balanced accuracy": interval(row, "accuracy"),
             "Linear probe minus baseline (points)": interval(row, "gain", signed=True),
-            "The probe is": "ahead"
-            if row["gain_low"] > 0
-            else "behind"
-            if row["gain_high"] < 0
-            else "not shown to differ",
+            "The probe is": _STANDINGS[ruling(lead(row, "gain"))],
         }
         for row in baselines.to_dict("records")
     )

@@ -123,11 +123,11 @@ class Audit:
     def baselines(self) -> pd.DataFrame | None:
         """For texts: random weights and TF-IDF, and the linear probe's paired gain over each."""
         scored, codes, rows = self.plan.scored, self.plan.codes, []
-        ours = (self.fits.probs[OVERALL, "linear"].argmax(axis=1) == codes)[scored].astype(int)
+        ours = (self.fits.probs[OVERALL, "linear"].argmax(axis=1) == codes)[scored]
         for name, guesses in self._baseline_guesses.items():
             hits = (guesses == codes)[scored]
-            accuracy = verdicts.spelt_out("accuracy", verdicts.estimate(self.plan, hits))
-            gain = verdicts.spelt_out("gain", verdicts.estimate(self.plan, ours - hits), -1)
+            accuracy = verdicts.as_columns("accuracy", verdicts.accuracy(self.plan, hits))
+            gain = verdicts.as_columns("gain", verdicts.gain(self.plan, ours, hits), -1)
             rows.append({"baseline": name} | accuracy | gain)
         return pd.DataFrame(rows) if rows else None
 
@@ -210,13 +210,37 @@ def audit(
     *,
     scheduler: str | None = None,
 ) -> Audit:
-    """Ask whether ``y`` can be read from the features ``Z``, and whether a straight line is enough.
+    """Ask whether ``y`` can be read from ``Z``, and whether a linear probe is enough.
 
-    ``Z`` has shape (n, d) or (n, layers, d). Examples that share one of ``groups`` never fall on
-    both sides of a split. ``split`` says ``"train"``, ``"validation"`` or ``"test"`` for each
-    example; without it they are cross-fitted. A line is enough if the nonlinear gain in
-    balanced accuracy is shown to be below ``margin``. With the address of a Dask ``scheduler``,
-    its workers fit the heads.
+    Parameters
+    ----------
+    Z : array (n, d) or (n, layers, d)
+        Frozen features.
+    y : array (n,)
+        Labels.
+    groups : array (n,), optional
+        Examples that share a group never fall on both sides of a split.
+    split : array (n,), optional
+        ``"train"``, ``"validation"`` or ``"test"`` for each. Without it they are cross-fitted.
+    margin : float
+        A linear probe is enough if the nonlinear gain in balanced accuracy is shown to be less.
+    seed : int
+        For the folds, the heads and the permutations.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then fit the heads.
+
+    Returns
+    -------
+    Audit
+        The ``verdict``, its ``sentence``, and the ``tables`` behind it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import audit
+    >>> Z = np.random.default_rng(0).normal(size=(400, 3))
+    >>> audit(Z, Z[:, 0] * Z[:, 1] > 0).verdict
+    'nonlinear'
     """
     settings = AuditSettings.parse({"margin": margin, "seed": seed, "scheduler": scheduler})
     examples = check_examples(Z, y, groups, split)

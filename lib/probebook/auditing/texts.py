@@ -73,6 +73,7 @@ class Texts:
             rows = np.union1d(fold.train, fold.validation)
             held, refit = np.isin(rows, fold.validation), np.isin(rows, fold.train)
             known, new = ([tokens[row] for row in part] for part in (rows, fold.test))
-            fit = fit_lexical(vectorizer, known, plan.codes[rows], held, new, TFIDF_C, True, refit)
-            tfidf[fold.test] = fit.predictions
+            _, tfidf[fold.test] = fit_lexical(
+                vectorizer, known, plan.codes[rows], held, new, TFIDF_C, balanced=True, refit=refit
+            )
         return {"random_weights": probs.argmax(axis=1), "tfidf": tfidf}

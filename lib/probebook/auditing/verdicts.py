@@ -8,8 +8,10 @@ import pandas as pd
 
 from probebook.auditing.crossfit import KINDS, OVERALL, CrossFit
 from probebook.auditing.folds import Plan
-from probebook.metrics.intervals import Estimate
-from probebook.metrics.recall import CROSS_FITTED, balanced_mean, permutation_test
+from probebook.metrics.intervals import CROSS_FITTED, Estimate, balanced_mean
+from probebook.metrics.paired import paired_test
+from probebook.metrics.permutation import permutation_test
+from probebook.metrics.rulings import ruling
 
 VERDICTS = ("linear", "nonlinear", "not_detected", "inconclusive")
 # A signal counts as found at a p-value of ALPHA, and is still in doubt up to DOUBT. It counts as
@@ -22,14 +24,22 @@ def widening(plan: Plan) -> float:
     return CROSS_FITTED if len(plan.folds) > 1 else 1.0
 
 
-def estimate(plan: Plan, values: np.ndarray, level: float = 0.95) -> Estimate:
-    """The class-balanced mean of ``values``, which has an entry for each scored example."""
-    units = pd.factorize(plan.units[plan.scored])[0]
-    codes = plan.codes[plan.scored]
-    return balanced_mean(values.astype(float), codes, units, level=level, widening=widening(plan))
+def accuracy(plan: Plan, hits: np.ndarray) -> Estimate:
+    """The balanced accuracy of ``hits``, which has an entry for each scored example."""
+    codes, units = plan.codes[plan.scored], pd.factorize(plan.units[plan.scored])[0]
+    return balanced_mean(hits.astype(float), codes, units, widening=widening(plan))
 
 
-def spelt_out(name: str, value: Estimate, lowest: float = 0) -> dict[str, float]:
+def gain(plan: Plan, hits: np.ndarray, baseline_hits: np.ndarray, level: float = 0.95) -> Estimate:
+    """The paired gain in balanced accuracy."""
+    codes, units = plan.codes[plan.scored], plan.units[plan.scored]
+    test = paired_test(
+        hits, baseline_hits, units, level=level, labels=codes, cross_fitted=len(plan.folds) > 1
+    )
+    return Estimate(test.delta, test.low, test.high)
+
+
+def as_columns(name: str, value: Estimate, lowest: float = 0) -> dict[str, float]:
     """An estimate as three columns, kept within what is possible."""
     low, high = max(value.low, lowest), min(value.high, 1)
     return {name: value.value, f"{name}_low": low, f"{name}_high": high}
@@ -52,12 +62,12 @@ def judge(fits: CrossFit, plan: Plan, margin: float, seed: int) -> pd.DataFrame:
         hits = {kind: guesses[layer, kind] == codes for kind in KINDS}
         for kind in KINDS:
             column = list(guesses).index((layer, kind))
-            row |= spelt_out(kind, estimate(plan, hits[kind]))
+            row |= as_columns(kind, accuracy(plan, hits[kind]))
             row[f"{kind}_plain"], row[f"{kind}_p"] = hits[kind].mean(), test.p_values[column]
             row[f"{kind}_null_95"] = min(np.quantile(test.null[:, column], 0.95), 1)
         level = 1 - 0.05 / (1 if layer == OVERALL else len(layers) - 1)
-        gap = estimate(plan, hits["nonlinear"].astype(int) - hits["linear"], level)
-        row |= spelt_out("gap", gap, lowest=-1)
+        gap = gain(plan, hits["nonlinear"], hits["linear"], level)
+        row |= as_columns("gap", gap, lowest=-1)
         rows.append(row | {"verdict": decide(row, margin)})
     if rows[0]["verdict"] == "not_detected" and {"linear", "nonlinear"} & {
         row["verdict"] for row in rows
@@ -70,29 +80,35 @@ def judge(fits: CrossFit, plan: Plan, margin: float, seed: int) -> pd.DataFrame:
 def is_found(row: Mapping[str, Any], kind: str) -> bool:
     """Whether a head beats chance. The null takes a group's rows as exchangeable, which they may
     not be; the interval does not, so both must agree."""
-    return row[f"{kind}_p"] <= ALPHA and row[f"{kind}_low"] > row["chance"]
+    return row[f"{kind}_p"] <= ALPHA and ruling(lead(row, kind, row["chance"])) == "better"
 
 
 def decide(row: Mapping[str, Any], margin: float) -> str:
     """The verdict on one row of ``judge``."""
     found = {kind: is_found(row, kind) for kind in KINDS}
-    if found["linear"] and upper_bound(row, "gap", 0) < margin:
+    if found["linear"] and ruling(raised_lead(row, "gap"), margin) == "equivalent":
         return "linear"
-    if found["nonlinear"] and row["gap_low"] > 0:
+    if found["nonlinear"] and ruling(lead(row, "gap")) == "better":
         return "nonlinear"
     quiet = all(row[f"{kind}_p"] > DOUBT for kind in KINDS)
-    if quiet and max(upper_bound(row, kind, row["chance"]) for kind in KINDS) < CEILING:
+    leads = [raised_lead(row, kind, row["chance"]) for kind in KINDS]
+    if quiet and all(ruling(each, CEILING) == "equivalent" for each in leads):
         return "not_detected"
     return "inconclusive"
 
 
-def upper_bound(row: Mapping[str, Any], name: str, origin: float) -> float:
-    """How far above ``origin`` a quantity may lie.
+def lead(row: Mapping[str, Any], name: str, origin: float = 0.0) -> Estimate:
+    """How far a quantity lies above ``origin``."""
+    return Estimate(*(row[name + end] - origin for end in ("", "_low", "_high")))
+
+
+def raised_lead(row: Mapping[str, Any], name: str, origin: float = 0.0) -> Estimate:
+    """The ``lead``, with its interval moved up to zero if it is negative.
 
     A head below chance, or a nonlinear one below the linear, has been unlucky or badly fitted.
-    That is no evidence for a verdict, so the interval of such an estimate is moved up to origin.
+    That is no evidence for a verdict.
     """
-    return row[f"{name}_high"] - min(row[name], origin)
+    return lead(row, name, min(row[name], origin))
 
 
 def examples_needed(row: Mapping[str, Any], margin: float, examples: int) -> int | None:

@@ -6,9 +6,9 @@ from typing import Any
 from probebook.auditing import evidence
 from probebook.auditing.crossfit import KINDS
 from probebook.auditing.folds import Plan
-from probebook.auditing.verdicts import is_found, upper_bound
+from probebook.auditing.heads import landmark_count
+from probebook.auditing.verdicts import is_found, raised_lead
 from probebook.probes import network
-from probebook.probes.kernel import landmark_count
 
 
 def interval(row: Mapping[str, Any], name: str, signed: bool = False) -> str:
@@ -40,7 +40,7 @@ def sentence(row: Mapping[str, Any], margin: float, layers: Mapping[str, int] | 
             f"which is {gap} points more than a linear probe's."
         )
     if row["verdict"] == "not_detected":
-        bound = row["chance"] + max(upper_bound(row, kind, row["chance"]) for kind in KINDS)
+        bound = row["chance"] + max(raised_lead(row, kind, row["chance"]).high for kind in KINDS)
         return (
             f"The label was not detected: no head beats shuffled labels, and their balanced "
             f"accuracy is at most {bound:.1%} where chance is {chance}. That does not show the "

@@ -8,7 +8,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from probebook.parallel import spread
+from probebook.parallel import parallel_map
 
 T = TypeVar("T")
 
@@ -26,9 +26,9 @@ class Workers:
         """Run tasks on ``size`` values each: side by side, unless they are tiny or fill memory."""
         jobs = min(cpu_count(), 8, 60_000_000 // size) if size > 100_000 else 1
         with threadpool_limits(1 if jobs else None):
-            results = spread(function, tasks, self.scheduler, jobs or 1, threads=True)
+            results = parallel_map(function, tasks, self.scheduler, jobs or 1, threads=True)
             bar = tqdm(results, title, count, leave=False, delay=3, disable=not self.progress)
             return list(bar)
 
 
-QUIETLY_HERE = Workers()
+LOCAL = Workers()

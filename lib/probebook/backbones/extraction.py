@@ -13,7 +13,7 @@ from probebook.backbones.feature_cache import FeatureCache
 from probebook.backbones.forward import POOLINGS, pool_states
 from probebook.backbones.shards import ModelName, compute_shard, gather_shard
 from probebook.backbones.text_model import TextModel, open_model
-from probebook.parallel import spread
+from probebook.parallel import parallel_map
 
 SHARD_SIZE = 500
 
@@ -50,16 +50,42 @@ def extract(
     batch_size: int = 8,
     scheduler: str | None = None,
 ) -> np.ndarray:
-    """Frozen features of ``texts``: float32, of shape (texts, layers, width).
-
-    ``model`` is a name on the Hugging Face Hub, or a folder. With ``random_seed`` it has the same
-    architecture and tokenizer, but untrained weights. Layer 0 is the embedding output, and the
-    last layer includes the model's final norm if it has one. ``pooling`` is ``"mean"``, ``"max"``,
-    ``"first"`` or ``"last"``, over a text's first ``max_length`` tokens, special ones included.
+    """Pass texts through a frozen model, and pool each layer's hidden states into features.
 
     The pass stops at the deepest layer asked for, and a repeated text is embedded once. Every
     pooling of every layer up to there is cached, so asking for another costs no second pass.
-    With the address of a Dask ``scheduler``, its workers compute the shards.
+
+    Parameters
+    ----------
+    texts : n strings
+        What the model reads.
+    model : str or Path
+        A name on the Hugging Face Hub, or a folder.
+    max_length : int
+        How many tokens of each text are read, special ones included.
+    pooling : str
+        ``"mean"``, ``"max"``, ``"first"`` or ``"last"``, over those tokens.
+    layers : list of int, optional
+        All by default; negative ones count from the end. Layer 0 is the embedding output, and the
+        last layer includes the model's final norm if it has one.
+    random_seed : int, optional
+        Gives the model untrained weights, with the same architecture and tokenizer.
+    device : str
+        ``"auto"`` (CUDA, else MPS, else the CPU), ``"cpu"``, ``"cuda"``, ``"cuda:N"`` or ``"mps"``.
+    batch_size : int
+        The most texts in one forward pass.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then run the model.
+
+    Returns
+    -------
+    float32 array (n, layers, width)
+
+    Examples
+    --------
+    >>> from probebook import extract
+    >>> extract(["A fine film.", "Dull."], "distilbert/distilbert-base-uncased").shape
+    (2, 7, 768)
     """
     if pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
@@ -116,7 +142,7 @@ def encode(
         source, progress = (ModelName.of(model), int) if scheduler else (model, bar.update)
         options = (source, max_length, depth, device, batch_size, progress)
         tasks = ((new, *options) for new in work if new)
-        with closing(spread(compute_shard, tasks, scheduler)) as results:
+        with closing(parallel_map(compute_shard, tasks, scheduler)) as results:
             for chunk, shard, new in zip(chunks, found, work, strict=True):
                 if shard is None:
                     computed = dict(zip(new, next(results), strict=True)) if new else {}

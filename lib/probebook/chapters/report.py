@@ -4,7 +4,6 @@ import base64
 import html
 import re
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +11,7 @@ from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
 from probebook.chapters.committed import run_name
+from probebook.chapters.templates import listing, render
 from probebook.plotting.style import png
 from probebook.storage.runs import Run, save_run
 
@@ -29,6 +29,11 @@ class Report:
     def say(self, *sentences: str) -> None:
         """Render one paragraph of Markdown."""
         self._show(" ".join(sentence for sentence in sentences if sentence))
+
+    def finding(self, template: str, **values: object) -> None:
+        """Render a Jinja template of Markdown with ``values``; ``templates`` has its filters."""
+        for paragraph in render(template, values):
+            self._show(paragraph)
 
     def table(self, table: pd.DataFrame, columns: dict[str, str] | None = None) -> None:
         """Render ``table``. ``columns`` maps each heading to a format string over a row."""
@@ -82,15 +87,6 @@ class Report:
             self._blocks.append(text)
 
 
-def listing(items: Sequence[object] | pd.Series, noun: str = "") -> str:
-    """``"layers 1, 2 and 3"``, ``"layer 1"`` or ``"no layer"``."""
-    words = [str(item) for item in items]
-    if not words:
-        return f"no {noun}" if noun else "none"
-    joined = f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
-    return f"{noun}{'s' * (len(words) > 1)} {joined}" if noun else joined
-
-
 def in_points(table: pd.DataFrame) -> pd.DataFrame:
     """A table of paired tests, with its differences in percentage points."""
     columns = table.columns.intersection(["delta", "low", "high", "detectable", "margin"])
@@ -102,7 +98,8 @@ def origin(*runs: Run) -> str:
     loaded = list(dict.fromkeys(f"`data/{run_name(run.source)}`" for run in runs if run.source))
     if not loaded:
         return "Everything on this page was computed for it, from raw data."
-    rest = " The other records were computed from raw data." * any(run.fresh for run in runs)
+    mixed = any(run.fresh for run in runs)
+    rest = " The other records were computed from raw data." if mixed else ""
     return (
         f"The records of the costly steps were loaded from {listing(loaded)}.{rest} "
         "Accuracies, tests, figures and findings were recomputed from them for this page."

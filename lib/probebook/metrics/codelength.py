@@ -40,7 +40,9 @@ def online_code_length(
     seed: int = 0,
     groups: ArrayLike | None = None,
 ) -> CodeLength:
-    """Send shuffled labels in blocks, each at ``-Σ log₂ p(y | z)`` under a probe of those before.
+    """The minimum description length (MDL) of labels given features (Voita and Titov, 2020).
+
+    Shuffled labels are sent in blocks, each at ``-Σ log₂ p(y | z)`` under a probe of those before.
 
     *Calibrated*: the probe is an ``MLPProbe``, blocks double in size, and the baseline is the
     Krichevsky-Trofimov code, which learns the label frequencies. Each block is sent by an equal
@@ -49,7 +51,31 @@ def online_code_length(
     *Not calibrated*, as the Latent-Anything notebook has it: an MLP trained without early
     stopping, ten equal blocks, probabilities floored at 1e-6, and a uniform baseline.
 
-    With ``groups``, each group is sent within one block, so that no probe has met it before.
+    Parameters
+    ----------
+    Z, y : array (n, d) and (n,)
+        Features and labels.
+    calibrated : bool
+        Which of the two codes to use.
+    probe : classifier, optional
+        Any scikit-learn classifier with ``predict_proba``, in place of the MLP.
+    seed : int
+        For the order of the labels, and the MLP.
+    groups : array (n,), optional
+        Each group is sent within one block, so that no probe has met it before.
+
+    Returns
+    -------
+    CodeLength
+        ``bits``, ``baseline_bits`` and their ratio, ``compression``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import LinearProbe, online_code_length
+    >>> Z = np.random.default_rng(0).normal(size=(500, 4))
+    >>> online_code_length(Z, Z[:, 0] > 0, probe=LinearProbe()).compression > 3
+    True
     """
     features, classes, codes = checks.labelled(Z, y)
     order = np.random.RandomState(seed).permutation(len(codes))

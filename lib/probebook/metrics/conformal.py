@@ -26,7 +26,7 @@ def conformal_sets(
     free_ranks: int = 1,
     seed: int = 0,
 ) -> np.ndarray:
-    """Sets that hold the true label with probability ``1 - alpha`` or more: bool, (n, classes).
+    """Sets that hold the true label with probability ``1 - alpha`` or more.
 
     A label is in the set if its score is at most the ``conformal_quantile`` of the calibration
     examples' scores. Sets may be empty. For a label of probability ``p``, the scores are:
@@ -38,8 +38,33 @@ def conformal_sets(
       (Romano, Sesia and Candès, 2020);
     - ``"raps"``: ``aps + penalty · max(rank - free_ranks, 0)`` (Angelopoulos et al., 2021).
 
-    ``classes`` names the columns, as a classifier's ``classes_`` does. Without it, the columns are
-    the sorted labels of ``cal_y`` if it has one for each, and else ``cal_y`` gives column numbers.
+    Parameters
+    ----------
+    cal_probs, cal_y : array (m, classes) and (m,)
+        A classifier's probabilities for examples that neither fitted nor tuned it; their labels.
+    probs : array (n, classes)
+        Its probabilities for the examples that get sets.
+    alpha : float
+        The share of sets that may miss the label.
+    score : str
+        One of the five above, with ``randomize``, ``penalty`` and ``free_ranks`` as they say.
+    classes : array (classes,), optional
+        Names the columns, as a classifier's ``classes_`` does. Without it, the columns are the
+        sorted labels of ``cal_y`` if it has one for each, and else ``cal_y`` gives column numbers.
+    seed : int
+        For ``u``.
+
+    Returns
+    -------
+    bool array (n, classes)
+        Whether each class is in each example's set.
+
+    Examples
+    --------
+    >>> from probebook import conformal_sets
+    >>> cal_probs, cal_y = [[0.7, 0.3]] * 20, [0] * 14 + [1] * 6
+    >>> conformal_sets(cal_probs, cal_y, [[0.9, 0.1], [0.6, 0.4]], alpha=0.1).tolist()
+    [[True, False], [True, True]]
     """
     known, new = _probabilities(cal_probs, "cal_probs"), _probabilities(probs, "probs")
     if new.shape[1] != known.shape[1]:

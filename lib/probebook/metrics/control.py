@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import train_test_split
+from sklearn.utils.class_weight import compute_sample_weight
 
 from probebook import checks
 from probebook.metrics.intervals import Estimate, mean_interval
@@ -46,20 +48,65 @@ def selectivity(
     types: ArrayLike,
     *,
     draws: int = 20,
-    test_size: float = 0.3,
+    test: ArrayLike | None = None,
+    balanced: bool = False,
     seed: int = 0,
 ) -> Selectivity:
-    """Score ``probe`` on the real labels and on ``draws`` control tasks, all on one split.
+    """A probe's accuracy on the real labels minus that on control tasks (Hewitt and Liang, 2019).
 
-    The split is by row, so types occur on both sides: a control task can be solved only by
-    memorising types, and that is what it is there to measure.
+    A control task gives each type a random label, so it can be solved only by memorising types.
+    For that to be possible, types must occur on both sides of the split.
+
+    Parameters
+    ----------
+    probe : classifier
+        Any scikit-learn classifier. A copy is fitted for each task.
+    Z, y : array (n, d) and (n,)
+        Features and real labels.
+    types : array (n,)
+        The type of each example, such as its word form.
+    draws : int
+        The number of control tasks.
+    test : bool array (n,), optional
+        The rows that are scored; by default a random 30%. The others train.
+    balanced : bool
+        Whether to score by balanced accuracy.
+    seed : int
+        For the split and the control tasks.
+
+    Returns
+    -------
+    Selectivity
+        ``accuracy``, the ``control_accuracies``, and ``selectivity``: their mean difference as
+        ``value``, with ``low`` and ``high`` of a 95% interval over the control tasks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import LinearProbe, selectivity
+    >>> types = np.arange(100).repeat(5)
+    >>> Z = np.random.default_rng(0).normal(size=(100, 4))[types]
+    >>> selectivity(LinearProbe(), Z, Z[:, 0] > 0, types).selectivity.low > 0.3
+    True
     """
-    features, classes, codes = checks.labelled(Z, y)
+    _, classes, codes = checks.labelled(Z, y)
+    features, kinds, rows = np.asarray(Z), checks.encode(types, "types")[1], np.arange(len(codes))
+    checks.same_length(y=codes, types=kinds)
     if draws < 2:
         raise ValueError(f"draws must be at least 2 to give an interval, not {draws}.")
-    train, test = train_test_split(np.arange(len(codes)), test_size=test_size, random_state=seed)
-    real, *controls = (
-        float(clone(probe).fit(features[train], task[train]).score(features[test], task[test]))
-        for task in (classes[codes], *control_labels(types, y, draws, seed))
-    )
-    return Selectivity(real, tuple(controls))
+    if test is None:
+        train, scored = train_test_split(rows, test_size=0.3, random_state=seed)
+    else:
+        marked = checks.flags(test, "test")
+        checks.same_length(y=codes, test=marked)
+        train, scored = rows[marked == 0], rows[marked == 1]
+    if not np.isin(kinds[scored], kinds[train]).any():
+        raise ValueError("No test row has the type of a training row, so none can be memorised.")
+    scores = []
+    for task in (classes[codes], *control_labels(types, y, draws, seed)):
+        # A control task may leave the training rows with one class, which no probe accepts.
+        model = clone(probe) if len(set(task[train])) > 1 else DummyClassifier()
+        hits = model.fit(features[train], task[train]).predict(features[scored]) == task[scored]
+        weights = compute_sample_weight("balanced" if balanced else None, task[scored])
+        scores.append(float(np.average(hits, weights=weights)))
+    return Selectivity(scores[0], tuple(scores[1:]))

@@ -11,6 +11,17 @@ def within_between_ratio(Z: ArrayLike, y: ArrayLike) -> float:
 
     ``μ`` is the mean of all examples, and each class counts once in the denominator whatever its
     size. If the class means coincide, ρ is infinite.
+
+    Parameters
+    ----------
+    Z, y : array (n, d) and (n,)
+        Features and labels.
+
+    Examples
+    --------
+    >>> from probebook import within_between_ratio
+    >>> within_between_ratio([[0], [2], [4], [6]], ["a", "a", "b", "b"])
+    0.25
     """
     features, classes, codes = checks.labelled(Z, y)
     means = np.array([features[codes == code].mean(axis=0) for code in range(len(classes))])

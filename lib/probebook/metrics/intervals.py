@@ -8,6 +8,11 @@ from scipy import stats
 
 from probebook import checks
 
+# Predictions from cross-fitting are not independent: each example is scored once, and helps to fit
+# the probes that score the other folds. Where they mostly fit noise, every pair of examples so
+# enters the sum twice, which doubles its variance. Intervals are widened by this factor.
+CROSS_FITTED = 2**0.5
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -62,6 +67,47 @@ def bootstrap_mean(
     means = (drawn @ kinds.real) / (drawn @ kinds.imag)
     low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2]).tolist()
     return Estimate(float(numbers.mean()), low, high)
+
+
+def balanced_mean(
+    values: np.ndarray,
+    codes: np.ndarray,
+    units: np.ndarray,
+    *,
+    level: float = 0.95,
+    widening: float = 1.0,
+) -> Estimate:
+    """The mean over classes of each class's mean, with a Student interval that clusters by unit.
+
+    ``values`` are hits, or differences of hits. ``codes`` number the true classes from 0, and
+    ``units`` the independent units from 0 without gaps.
+    """
+    value, error, freedom = balanced_error(values, codes, units)
+    half = float(widening * stats.t.isf((1 - level) / 2, freedom) * error)
+    return Estimate(value, value - half, value + half)
+
+
+def balanced_error(
+    values: np.ndarray, codes: np.ndarray, units: np.ndarray
+) -> tuple[float, float, float]:
+    """The value of ``balanced_mean``, its standard error, and that error's degrees of freedom.
+
+    Two unseen errors are added to the variance, as in Agresti and Coull's (1998) interval, so that
+    a perfect score does not pass for a certain one. A class within a single unit cannot show its
+    variance, and is given that of a coin.
+    """
+    counts, count = np.bincount(codes), units.max() + 1
+    present = counts[counts > 0]
+    means = np.bincount(codes, values) / counts.clip(min=1)
+    spans = np.bincount(np.unique(codes.astype(np.int64) * count + units) // count)
+    free = (spans - 1).clip(min=1)
+    scale = np.sqrt(spans / free) / counts.clip(min=1)
+    deviations = np.bincount(units, (values - means[codes]) * scale[codes])
+    variance = (deviations**2).sum() + 2 * np.mean(present**-2.0) + (spans == 1).sum() / 4
+    # Satterthwaite's degrees of freedom, for units that vary alike in every class.
+    shares = 1 / spans[spans > 0]
+    freedom = min(count - 1, shares.sum() ** 2 / (shares**2 / free[spans > 0]).sum())
+    return float(means.sum() / len(present)), np.sqrt(variance) / len(present), freedom
 
 
 def group_sums(values: np.ndarray, groups: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:

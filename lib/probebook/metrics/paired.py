@@ -1,14 +1,19 @@
 """Compare two classifiers on the same examples."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, signal, stats
 
 from probebook import checks
-from probebook.metrics.intervals import bootstrap_mean, group_sums
+from probebook.metrics.intervals import (
+    CROSS_FITTED,
+    balanced_error,
+    balanced_mean,
+    bootstrap_mean,
+    group_sums,
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,17 @@ def mcnemar(n01: int, n10: int) -> float:
     """The exact two-sided p-value of McNemar's test (1947): ``2 P(B ≤ min(n01, n10))``, at most 1.
 
     ``B`` counts heads in ``n01 + n10`` tosses of a fair coin.
+
+    Parameters
+    ----------
+    n01, n10 : int
+        How many examples only the one classifier gets right, and how many only the other.
+
+    Examples
+    --------
+    >>> from probebook import mcnemar
+    >>> round(mcnemar(26, 20), 3)
+    0.461
     """
     for name, count in (("n01", n01), ("n10", n10)):
         if not (count >= 0 and float(count).is_integer()):
@@ -48,19 +64,62 @@ def paired_test(
     level: float = 0.95,
     draws: int = 10_000,
     seed: int = 0,
+    labels: ArrayLike | None = None,
+    cross_fitted: bool = False,
 ) -> PairedTest:
-    """The accuracy gain ``(n01 - n10) / n``, with a paired bootstrap interval and an exact test.
+    """Compare two classifiers on the same examples: the gain in accuracy, ``(n01 - n10) / n``.
 
-    With ``groups``, the bootstrap resamples whole groups, and the test flips the sign of each
-    group's net gain. For groups of one example that is McNemar's test.
+    The interval is a paired bootstrap's, and the test is exact: it flips the sign of each group's
+    net gain, which without groups is McNemar's test. With ``labels`` or ``cross_fitted``, the
+    interval and the test are Student's, on the groups' totals, as in an audit.
+
+    Parameters
+    ----------
+    correct, baseline_correct : bool array (n,)
+        Whether each classifier gets each example right.
+    groups : array (n,), optional
+        Examples that share a group, such as a document, are not independent, and count as one.
+    level : float
+        The interval's coverage.
+    draws, seed : int
+        The number of the bootstrap's resamples, and their seed.
+    labels : array (n,), optional
+        The true labels. With them the gain is in balanced accuracy: each class weighs the same.
+    cross_fitted : bool
+        Whether the predictions come from cross-validation, whose folds train each other's probes.
+        That can double the variance, so the interval is widened by √2.
+
+    Returns
+    -------
+    PairedTest
+        The gain ``delta`` with ``low``, ``high`` and ``p_value``. Read it with ``ruling``.
+
+    Examples
+    --------
+    >>> from probebook import paired_test
+    >>> correct = [True] * 90 + [False] * 10
+    >>> baseline_correct = [True] * 78 + [False] * 22
+    >>> test = paired_test(correct, baseline_correct)
+    >>> test.delta, test.n01, test.n10, round(test.p_value, 4)
+    (0.12, 12, 0, 0.0005)
     """
     ours = checks.flags(correct, "correct")
     theirs = checks.flags(baseline_correct, "baseline_correct")
     checks.same_length(correct=ours, baseline_correct=theirs)
     gains = ours - theirs
-    gain = bootstrap_mean(gains, groups, level=level, draws=draws, seed=seed)
     n01, n10 = int((gains > 0).sum()), int((gains < 0).sum())
-    p_value = mcnemar(n01, n10) if groups is None else _sign_flip(group_sums(gains, groups)[0])
+    if labels is None and not cross_fitted:
+        gain = bootstrap_mean(gains, groups, level=level, draws=draws, seed=seed)
+        p_value = mcnemar(n01, n10) if groups is None else _sign_flip(group_sums(gains, groups)[0])
+    else:
+        checks.fraction(level, "level")
+        codes = np.zeros_like(gains) if labels is None else checks.encode(labels, "labels")[1]
+        units = checks.encode(np.arange(len(gains)) if groups is None else groups, "groups")[1]
+        checks.same_length(correct=gains, labels=codes, groups=units)
+        widening = CROSS_FITTED if cross_fitted else 1.0
+        gain = balanced_mean(gains, codes, units, level=level, widening=widening)
+        value, error, freedom = balanced_error(gains, codes, units)
+        p_value = float(2 * stats.t.sf(abs(value) / (widening * error), freedom))
     return PairedTest(gain.value, gain.low, gain.high, n01, n10, p_value, len(gains))
 
 
@@ -77,32 +136,30 @@ def _sign_flip(gains: np.ndarray) -> float:
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
-    """Holm's (1979) adjusted p-values, in the order given."""
+    """Adjust p-values for having made several tests, by Holm's (1979) method.
+
+    Parameters
+    ----------
+    p_values : array (tests,)
+        Those of every test in the family. The tests need not be independent.
+
+    Returns
+    -------
+    array (tests,)
+        The adjusted p-values, in the order given.
+
+    Examples
+    --------
+    >>> from probebook import holm
+    >>> holm([0.04, 0.01, 0.03]).round(2).tolist()
+    [0.06, 0.03, 0.06]
+    """
     p = checks.vector(p_values, "p_values").astype(float)
     if ((p < 0) | (p > 1)).any():
         raise ValueError("p_values must lie between 0 and 1.")
     order, adjusted = np.argsort(p), np.empty_like(p)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return adjusted.clip(max=1)
-
-
-def verdict(
-    test: PairedTest, margin: float, p_value: float | None = None, alpha: float = 0.05
-) -> Literal["equivalent", "better", "worse", "inconclusive"]:
-    """Read a paired test against a ``margin`` of accuracy that was fixed beforehand.
-
-    *Equivalent*: the interval lies inside the margin. *Better* or *worse*: otherwise, it excludes
-    zero, and ``p_value`` (the test's own, unless an adjusted one is given) is below ``alpha``.
-
-    A bootstrap cannot draw disagreements that it has not seen. So equivalence also needs enough
-    examples that a gain of ``margin`` would have shown: ``(1 - margin)ⁿ < alpha / 2``.
-    """
-    checks.fraction(margin, "margin")
-    if -margin < test.low and test.high < margin and (1 - margin) ** test.n < alpha / 2:
-        return "equivalent"
-    if (test.p_value if p_value is None else p_value) < alpha and (test.low > 0 or test.high < 0):
-        return "better" if test.delta > 0 else "worse"
-    return "inconclusive"
 
 
 def mcnemar_power(disagreements: int, share: float, alpha: float = 0.05) -> float:

@@ -2,64 +2,80 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from probebook import checks
+from probebook.probes.base import SweepProbe, new_data, training_data
 from probebook.probes.solver import LinearFits, fit_logistic
 
 
-class LinearProbe(ClassifierMixin, BaseEstimator):
-    """L2 logistic regression on standardised features (Alain and Bengio, 2016).
+class LinearProbe(SweepProbe):
+    """A linear probe: L2 logistic regression on standardised features (Alain and Bengio, 2016).
 
-    ``C`` is the inverse strength of the penalty, as in scikit-learn. After fitting, ``coef_`` and
-    ``intercept_`` apply to the features as they were given: the scaling is folded in.
+    It minimises ``Σ weight · log-loss + ‖w‖² / 2C``, as scikit-learn does.
+
+    Parameters
+    ----------
+    C : float
+        The inverse strength of the penalty. Choose it with ``select_probe``.
+    standardize : bool
+        Whether to scale each feature to unit variance first.
+    tol : float
+        Fitting stops when a Newton step promises to lower the objective by less than this share.
+
+    Attributes
+    ----------
+    coef_, intercept_ : array (classes, d) and (classes,)
+        They apply to the features as they were given: the scaling is folded in. Two classes share
+        one row, the log-odds of the second.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import LinearProbe
+    >>> Z = np.random.default_rng(0).normal(size=(200, 5))
+    >>> y = np.where(Z[:, 0] > Z[:, 1], "left", "right")
+    >>> LinearProbe(C=1.0).fit(Z, y).predict([[2, -1, 0, 0, 0]]).tolist()
+    ['left']
     """
 
-    def __init__(self, C: float = 1.0, standardize: bool = True) -> None:
+    penalties = ("C",)
+    tol = 1e-8  # For a pickled probe that has none of its own.
+
+    def __init__(self, C: float = 1.0, standardize: bool = True, *, tol: float = 1e-8) -> None:
         self.C = C
         self.standardize = standardize
+        self.tol = tol
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the scaling and the weights."""
-        if np.ndim(self.C):
-            raise ValueError("C must be one number; fit_logistic takes several.")
-        features, codes, self.classes_ = _training_data(self, X, y)
-        scaler = StandardScaler(with_std=self.standardize).fit(features)
-        fits = fit_logistic(scaler.transform(features), codes, self.C)
-        self.coef_ = fits.coef[0] / (scaler.scale_ if self.standardize else 1)
-        self.intercept_ = fits.intercept[0] - self.coef_ @ scaler.mean_
-        return self
+    @classmethod
+    def fit_sweep(cls, probes: Sequence[Self], X: Any, y: Any, sample_weight: Any) -> None:
+        first, C = probes[0], [probe.C for probe in probes]
+        if any(map(np.ndim, C)):
+            raise ValueError("C must be one number; select_probe chooses among several.")
+        checks.positive(tol=first.tol)
+        features, codes, weights = training_data(probes, X, y, sample_weight)
+        mean, scale = np.zeros(features.shape[1]), np.ones(features.shape[1])
+        if first.standardize:
+            scaler = StandardScaler().fit(features, sample_weight=weights)
+            features, mean, scale = scaler.transform(features), scaler.mean_, scaler.scale_
+        fits = fit_logistic(features, codes, C, weights, tol=first.tol)
+        for probe, coef, intercept in zip(probes, fits.coef, fits.intercept, strict=True):
+            probe.coef_ = coef / scale
+            probe.intercept_ = intercept - probe.coef_ @ mean
 
-    def _logits(self, X: ArrayLike) -> np.ndarray:
-        features = _new_data(self, X)
-        return LinearFits(self.classes_, self.coef_[None], self.intercept_[None]).logits(features)[
-            0
-        ]
-
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """One score a class, or for two classes the log-odds of the second."""
-        logits = self._logits(X)
-        return logits[:, 1] if len(self.classes_) == 2 else logits
-
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities, in the order of ``classes_``."""
-        return softmax(self._logits(X), axis=1)
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The most probable label."""
-        best = self._logits(X).argmax(axis=1)
-        return self.classes_[best]
+    def logits(self, X: ArrayLike) -> np.ndarray:
+        features = new_data(self, X)
+        fit = LinearFits(self.classes_, self.coef_[None], self.intercept_[None])
+        return fit.logits(features)[0]
 
 
 class _Network(MLPClassifier):
@@ -79,9 +95,34 @@ class _Network(MLPClassifier):
 class MLPProbe(ClassifierMixin, BaseEstimator):
     """A ReLU network on standardised features, stopped early on held-out log-loss.
 
-    ``validation_fraction`` of each class is held out of the training data. Training ends when the
-    log-loss there has not fallen by 0.001 in ``patience`` epochs, and the best weights are kept.
     scikit-learn's own early stopping watches accuracy, which leaves poor probabilities.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : tuple of int
+        The width of each hidden layer.
+    alpha : float
+        The strength of the L2 penalty.
+    learning_rate : float
+        Adam's step size.
+    batch_size : int
+        The examples in one step.
+    max_epochs, patience : int
+        Training ends after ``max_epochs``, or when the held-out log-loss has not fallen by 0.001
+        in ``patience`` epochs. The best weights are kept.
+    validation_fraction : float
+        The share of each class that is held out of the training data for this.
+    random_state : int
+        For the held-out rows, the first weights and the batches.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import MLPProbe
+    >>> Z = np.random.default_rng(0).normal(size=(400, 2))
+    >>> y = Z[:, 0] * Z[:, 1] > 0
+    >>> MLPProbe().fit(Z[:300], y[:300]).score(Z[300:], y[300:]) > 0.9
+    True
     """
 
     def __init__(
@@ -104,19 +145,24 @@ class MLPProbe(ClassifierMixin, BaseEstimator):
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the scaling and the network."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to features (n, d) and labels (n,). Weights (n,) count in scaling and both losses."""
         checks.fraction(self.validation_fraction, "validation_fraction")
         if min(self.max_epochs, self.patience) < 1:
             raise ValueError("max_epochs and patience must be at least 1.")
-        features, codes, self.classes_ = _training_data(self, X, y)
-        self.scaler_ = StandardScaler().fit(features)
+        features, codes, weights = training_data([self], X, y, sample_weight)
+        if weights is not None:
+            weights = weights / weights.mean()  # Or their unit would change the penalty.
+        self.scaler_ = StandardScaler().fit(features, sample_weight=weights)
         features = self.scaler_.transform(features)
         rng = check_random_state(self.random_state)
         held = _hold_out(codes, self.validation_fraction, rng)
         training = features[~held], codes[~held]
         # With one example a class nothing can be spared, and the training loss has to serve.
-        watched, truth = (features[held], codes[held]) if held.any() else training
+        rows = held if held.any() else ~held
+        watched, truth = features[rows], codes[rows]
+        training_weights = None if weights is None else weights[~held]
+        watched_weights = None if weights is None else weights[rows]
         network = _Network(
             self.hidden_layer_sizes,
             alpha=self.alpha,
@@ -126,13 +172,13 @@ class MLPProbe(ClassifierMixin, BaseEstimator):
         )
         lowest, self.best_epoch_ = np.inf, 0
         for epoch in range(1, self.max_epochs + 1):
-            network.partial_fit(
-                *training, classes=range(len(self.classes_)) if epoch == 1 else None
-            )
+            classes = range(len(self.classes_)) if epoch == 1 else None
+            network.partial_fit(*training, sample_weight=training_weights, classes=classes)
             if network.t_ < epoch * len(training[1]):  # scikit-learn swallows Ctrl-C in an epoch.
                 raise KeyboardInterrupt
             right = network.predict_proba(watched)[np.arange(len(truth)), truth]
-            if (loss := -np.log(right.clip(min=1e-12)).mean()) < lowest - 1e-3:
+            loss = np.average(-np.log(right.clip(min=1e-12)), weights=watched_weights)
+            if loss < lowest - 1e-3:
                 lowest, self.best_epoch_ = loss, epoch
                 best = copy.deepcopy((network.coefs_, network.intercepts_))
             elif epoch - self.best_epoch_ >= self.patience:
@@ -145,32 +191,14 @@ class MLPProbe(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities, in the order of ``classes_``."""
-        features = _new_data(self, X)
+        """Probabilities (n, classes), in the order of ``classes_``."""
+        features = new_data(self, X)
         return self.network_.predict_proba(self.scaler_.transform(features))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The most probable label."""
+        """The most probable labels, (n,)."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-
-def _training_data(probe: BaseEstimator, X: Any, y: Any) -> tuple[np.ndarray, ...]:
-    features = validate_data(probe, X, dtype=np.float64)
-    if y is None:
-        raise ValueError("A probe requires y to be passed, but the target y is None.")
-    labels = y if isinstance(y, list) and np.ndim(y) == 1 else column_or_1d(y, warn=True)
-    classes, codes = checks.encode(labels, "y")
-    checks.same_length(X=features, y=codes)
-    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
-        raise ValueError("y contains infinity.")
-    check_classification_targets(labels)
-    return features, codes, classes
-
-
-def _new_data(probe: BaseEstimator, X: ArrayLike) -> np.ndarray:
-    check_is_fitted(probe)
-    return validate_data(probe, X, dtype=np.float64, reset=False)
 
 
 def _hold_out(codes: np.ndarray, share: float, rng: np.random.RandomState) -> np.ndarray:

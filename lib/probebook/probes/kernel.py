@@ -1,54 +1,135 @@
-"""Ridge regression of the labels on an RBF kernel, approximated through landmarks."""
+"""The probe with an RBF kernel."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
-from sklearn.utils import gen_batches
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.metaestimators import available_if
+
+from probebook import checks
+from probebook.probes.base import SweepProbe, new_data, training_data
+from probebook.probes.solver import LinearFits, fit_logistic
 
 
-@dataclass(frozen=True)
-class KernelFits:
-    """``coef`` is (penalties, landmarks, classes)."""
+class RBFProbe(SweepProbe):
+    """A linear probe on the kernel ``exp(-gamma ‖z - landmark‖² / d)`` of d features.
 
-    landmarks: np.ndarray
-    gamma: float
-    coef: np.ndarray
+    The landmarks are random training examples, so the cost grows with their number and not with
+    the square of the examples. That is Nyström's method (Williams and Seeger, 2001).
 
-    def scores(self, Z: np.ndarray) -> np.ndarray:
-        """Uncalibrated scores of shape (penalties, examples, classes)."""
-        return _kernel(Z, self.landmarks, self.gamma) @ self.coef
+    Parameters
+    ----------
+    C : float
+        The inverse strength of the penalty on the fitted function's norm.
+    gamma : float
+        How narrow the kernel is, in units of 1 / d.
+    landmarks : int
+        The most training examples that carry the kernel.
+    loss : "log" or "squared"
+        Logistic regression, or ridge regression on one-hot labels. The latter is several times
+        as fast, and has no ``predict_proba``.
+    standardize : bool
+        Whether to scale each feature to unit variance first.
+    random_state : int or numpy.random.Generator
+        Draws the landmarks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import RBFProbe
+    >>> Z = np.random.default_rng(0).normal(size=(400, 2))
+    >>> y = Z[:, 0] * Z[:, 1] > 0
+    >>> RBFProbe(C=100).fit(Z[:300], y[:300]).score(Z[300:], y[300:]) > 0.9
+    True
+    """
+
+    penalties = ("C",)
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        gamma: float = 1.0,
+        landmarks: int = 1000,
+        loss: str = "log",
+        standardize: bool = True,
+        random_state: int | np.random.Generator | None = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.landmarks = landmarks
+        self.loss = loss
+        self.standardize = standardize
+        self.random_state = random_state
+
+    @classmethod
+    def fit_sweep(cls, probes: Sequence[Self], X: Any, y: Any, sample_weight: Any) -> None:
+        first, C = probes[0], [probe.C for probe in probes]
+        if first.loss not in ("log", "squared"):
+            raise ValueError(f"loss must be 'log' or 'squared', not {first.loss!r}.")
+        checks.positive(C=min(C), gamma=first.gamma, landmarks=first.landmarks)
+        Z, codes, weights = training_data(probes, X, y, sample_weight)
+        scaler = StandardScaler().fit(Z, sample_weight=weights) if first.standardize else None
+        Z = scaler.transform(Z) if scaler else Z
+        rng: Any = copy.deepcopy(first.random_state)
+        if not isinstance(rng, np.random.Generator):
+            rng = check_random_state(rng)
+        landmarks = Z[rng.choice(len(Z), min(first.landmarks, len(Z)), replace=False)]
+        solve = _logistic if first.loss == "log" else _ridge
+        fits = solve(Z, codes, weights, landmarks, first.gamma, C)
+        for probe, coef, intercept in zip(probes, fits.coef, fits.intercept, strict=True):
+            probe.scaler_, probe.landmarks_ = scaler, landmarks
+            probe.fit_ = LinearFits(fits.classes, coef[None], intercept[None])
+
+    def logits(self, X: ArrayLike) -> np.ndarray:
+        Z = new_data(self, X)
+        Z = self.scaler_.transform(Z) if self.scaler_ else Z
+        return self.fit_.logits(_kernel(Z, self.landmarks_, self.gamma))[0]
+
+    predict_proba = available_if(lambda probe: probe.loss == "log")(SweepProbe.predict_proba)
 
 
-def landmark_count(examples: int) -> int:
-    """How many of the training examples carry the kernel."""
-    return min(examples, int(np.clip(examples // 8, 150, 1000)))
-
-
-def fit_kernels(
+def _logistic(
     Z: np.ndarray,
     codes: np.ndarray,
-    weights: np.ndarray,
+    weights: np.ndarray | None,
+    landmarks: np.ndarray,
     gamma: float,
-    penalties: Sequence[float],
-    seed: int,
-) -> KernelFits:
-    """Minimise ``Σ weight · ‖f(z) - one-hot label‖² + penalty · ‖f‖²`` over the landmarks' span.
+    C: list[float],
+) -> LinearFits:
+    """Minimise ``Σ weight · log-loss + ‖f‖² / 2C``, in a basis where ‖f‖ is the weights' length."""
+    eigenvalues, eigenvectors = linalg.eigh(_kernel(landmarks, landmarks, gamma))
+    basis = eigenvectors / np.sqrt(eigenvalues.clip(min=1e-12))
+    fits = fit_logistic(_kernel(Z, landmarks, gamma) @ basis, codes, C, weights)
+    return LinearFits(fits.classes, fits.coef @ basis.T, fits.intercept)
 
-    That is Nyström's method (Williams and Seeger, 2001). ``gamma`` is in units of 1 / width.
-    """
-    rng, classes = np.random.default_rng(seed), codes.max() + 1
-    landmarks = Z[rng.choice(len(Z), landmark_count(len(Z)), replace=False)]
-    gram, right = np.zeros((len(landmarks), len(landmarks))), np.zeros((len(landmarks), classes))
+
+def _ridge(
+    Z: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray | None,
+    landmarks: np.ndarray,
+    gamma: float,
+    C: list[float],
+) -> LinearFits:
+    """Minimise ``Σ weight · ‖f(z) - centred one-hot label‖² + ‖f‖² / C``."""
+    classes, count = codes.max() + 1, len(landmarks)
+    roots = np.ones(len(Z)) if weights is None else np.sqrt(weights)
+    gram, right = np.zeros((count, count)), np.zeros((count, classes))
     for rows in gen_batches(len(Z), 4000):
-        root = np.sqrt(weights[rows, None])
-        design = root * _kernel(Z[rows], landmarks, gamma)
+        design = roots[rows, None] * _kernel(Z[rows], landmarks, gamma)
         gram += design.T @ design
-        right += design.T @ (root * (np.eye(classes)[codes[rows]] - 1 / classes))
-    norm = _kernel(landmarks, landmarks, gamma) + 1e-4 * np.eye(len(landmarks))
-    coef = [linalg.cho_solve(linalg.cho_factor(gram + each * norm), right) for each in penalties]
-    return KernelFits(landmarks, gamma, np.array(coef))
+        right += design.T @ (roots[rows, None] * (np.eye(classes)[codes[rows]] - 1 / classes))
+    norm = _kernel(landmarks, landmarks, gamma) + 1e-4 * np.eye(count)
+    coef = np.array([linalg.cho_solve(linalg.cho_factor(gram + norm / c), right).T for c in C])
+    if classes == 2:
+        coef = coef[:, 1:] - coef[:, :1]
+    return LinearFits(np.arange(classes), coef, np.zeros(coef.shape[:2]))
 
 
 def _kernel(A: np.ndarray, B: np.ndarray, gamma: float) -> np.ndarray:

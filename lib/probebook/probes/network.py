@@ -7,9 +7,12 @@ cost for each batch and each penalty would be most of the time.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from probebook.probes.base import SweepProbe, new_data, training_data
 from probebook.probes.solver import LinearFits
 
 BATCH, RATE, EPOCHS, MOST_STEPS = 256, 0.2, 30, 2000
@@ -43,6 +46,34 @@ class Networks:
         return hidden, self.second[..., :-1] @ hidden + self.second[..., -1:]
 
 
+class NetworkProbe(SweepProbe):
+    """One network of ``fit_networks``. Without ``relu`` it is linear, and has a ``coef_``."""
+
+    penalties = ("penalty", "sparsity")
+
+    def __init__(self, penalty: float, sparsity: float, relu: bool, seed: int) -> None:
+        self.penalty = penalty
+        self.sparsity = sparsity
+        self.relu = relu
+        self.seed = seed
+
+    @classmethod
+    def fit_sweep(cls, probes: Sequence[Self], X: Any, y: Any, sample_weight: Any) -> None:
+        Z, codes, weights = training_data(probes, X, y, sample_weight)
+        weights = np.ones(len(Z)) if weights is None else weights
+        penalties = [(probe.penalty, probe.sparsity) for probe in probes]
+        nets = fit_networks(Z, codes, weights, penalties, probes[0].seed, probes[0].relu)
+        firsts = np.split(nets.first, len(probes))
+        for probe, first, second in zip(probes, firsts, nets.second, strict=True):
+            probe.fit_ = Networks(first, second[None], probe.relu)
+            if not probe.relu:
+                probe.fit_ = probe.fit_.collapsed()
+                probe.coef_, probe.intercept_ = probe.fit_.coef[0], probe.fit_.intercept[0]
+
+    def logits(self, X: ArrayLike) -> np.ndarray:
+        return self.fit_.logits(new_data(self, X))[0]
+
+
 def fit_networks(
     Z: np.ndarray,
     codes: np.ndarray,
@@ -72,8 +103,8 @@ def fit_networks(
 
     l2, sparsity = np.transpose(penalties)[..., None, None] / np.sqrt(n)
     for layer, rate, penalty in zip(layers(values), layers(rates), layers(decay), strict=True):
-        spread = 1 / np.sqrt(layer.shape[2] - 1)
-        layer[:], rate[:] = rng.normal(0, 0.5 * spread, layer.shape[1:]), RATE * spread
+        scale = 1 / np.sqrt(layer.shape[2] - 1)
+        layer[:], rate[:] = rng.normal(0, 0.5 * scale, layer.shape[1:]), RATE * scale
         penalty[..., :-1] = l2
     (first, second), (inner, outer) = layers(values), layers(gradient)
     nets, sparsity = Networks(first.reshape(-1, d + 1), second, relu), sparsity.astype(np.float32)

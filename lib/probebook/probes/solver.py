@@ -116,9 +116,9 @@ def _whiten(features: np.ndarray, mean: np.ndarray, C: float) -> tuple[np.ndarra
         small = max(features.max(), -features.min()) < 1e12
         for dtype in (np.float32, np.float64) if small else (np.float64,):
             centred = np.subtract(features, mean, out=np.empty(features.shape, dtype))
-            spread, basis = np.linalg.eigh((centred.T @ centred).astype(np.float64))
+            variances, basis = np.linalg.eigh((centred.T @ centred).astype(np.float64))
             # Single precision blurs the weakest directions, unless the penalty rules there anyway.
-            if spread[-1] < 1e7 * (spread[0] + 1 / C):
+            if variances[-1] < 1e7 * (variances[0] + 1 / C):
                 break
     X = np.ones((basis.shape[1] + 1, len(centred)), centred.dtype)
     np.matmul(basis.T.astype(X.dtype), centred.T, out=X[:-1])

@@ -12,14 +12,13 @@ import pandas as pd
 from tqdm import tqdm
 
 from probebook.auditing.crossfit import KINDS, OVERALL, CrossFit, cross_fit
-from probebook.auditing.folds import Fold, Plan, deal, make_plan
+from probebook.auditing.folds import Fold, Plan, make_plan, stratified_group_folds
 from probebook.auditing.verdicts import judge
 from probebook.chapters.calibration.settings import CalibrationSettings
 from probebook.chapters.calibration.worlds import WORLDS, World
 from probebook.inputs.examples import Examples
-from probebook.metrics.intervals import proportion
-from probebook.metrics.recall import CROSS_FITTED
-from probebook.parallel import spread
+from probebook.metrics.intervals import CROSS_FITTED, proportion
+from probebook.parallel import parallel_map
 from probebook.storage import sealed
 from probebook.storage.locations import cache_folder
 from probebook.storage.provenance import provenance
@@ -51,7 +50,7 @@ def run_trials(run: Run, settings: CalibrationSettings) -> pd.DataFrame:
         found = {draw: sealed.find(path) for draw, path in paths.items()}
         missing = [draw for draw in draws if not found[draw]]
         tasks = ((*draw, settings.margin, settings.seed) for draw in missing)
-        rows = spread(timed_trial, tasks, settings.scheduler, settings.jobs or -1)
+        rows = parallel_map(timed_trial, tasks, settings.scheduler, settings.jobs or -1)
         for draw, row in zip(missing, tqdm(rows, "Auditing", len(missing)), strict=True):
             found[draw] = sealed.write(paths[draw], json.dumps(row).encode())
         table = pd.DataFrame([json.loads(file.read_bytes()) for file in found.values() if file])
@@ -101,9 +100,9 @@ def _true_gaps(
     world: World, rotation: np.ndarray, fits: CrossFit, rng: np.random.Generator
 ) -> Iterator[float]:
     """Each fold's gap in balanced accuracy on new data, with the labels' noise averaged out."""
-    for pair in zip(*(fits.readers[OVERALL, kind] for kind in KINDS), strict=True):
+    for pair in zip(*(fits.heads[OVERALL, kind] for kind in KINDS), strict=True):
         Z, chance = world.sample(FRESH, rotation, rng)
-        linear, nonlinear = (reader.predict_proba(Z).argmax(axis=1) for reader in pair)
+        linear, nonlinear = (fitted.predict_proba(Z).argmax(axis=1) for fitted in pair)
         worth = (chance / chance.sum() - (1 - chance) / (1 - chance).sum()) / 2
         yield worth @ (nonlinear - linear)
 
@@ -116,7 +115,7 @@ def _usual_rule(examples: Examples, plan: Plan, fits: CrossFit, rng: np.random.G
     assert examples.Z is not None
     rows = np.arange(len(plan.codes))
     if len(set(plan.units)) < len(rows):
-        part = deal(plan.codes, rows, rng)
+        part = stratified_group_folds(plan.codes, rows, rng)
         fold = Fold(rows[part > 1], rows[part == 1], rows[part > 0], rows[part == 0])
         plan = replace(plan, folds=(fold,))
         fits = cross_fit(examples.Z, plan, 0)

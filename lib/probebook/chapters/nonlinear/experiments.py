@@ -15,7 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from probebook.chapters.committed import published
-from probebook.chapters.report import Report, listing
+from probebook.chapters.report import Report
+from probebook.chapters.templates import listing
 
 Task = tuple[np.ndarray, np.ndarray]
 

@@ -5,10 +5,11 @@ from dataclasses import asdict, fields
 import numpy as np
 import pandas as pd
 
+from probebook.chapters.readability.heads import LINEAR
 from probebook.chapters.readability.pipeline import probe_name
 from probebook.metrics.intervals import proportion
-from probebook.metrics.paired import PairedTest, detectable_gain, holm, paired_test, verdict
-from probebook.probes.heads import LINEAR
+from probebook.metrics.paired import PairedTest, detectable_gain, holm, paired_test
+from probebook.metrics.rulings import ruling
 
 VERDICTS = {
     "better": "nonlinear is better",
@@ -78,7 +79,8 @@ def verdicts(tests: pd.DataFrame, margin: float) -> pd.DataFrame:
     table["detectable"] = [detectable_gain(test, alpha=0.05 / len(table)) for test in paired]
     table["margin"] = margin
     table["verdict"] = [
-        VERDICTS[verdict(test, margin, p)] for test, p in zip(paired, table["p_holm"], strict=True)
+        VERDICTS[ruling(test, margin, p_value=p)]
+        for test, p in zip(paired, table["p_holm"], strict=True)
     ]
     return table
 

@@ -11,10 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
 from probebook.chapters.datasets.images import Images, load_images
+from probebook.chapters.readability.heads import GRIDS, LINEAR, UNTUNED, Head, best_head, fit_heads
 from probebook.chapters.readability.settings import ReadabilitySettings
 from probebook.metrics.conformal import SCORES, conformal_sets, label_scores, size_difference
 from probebook.metrics.geometry import margins, within_between_ratio
-from probebook.probes.heads import GRIDS, LINEAR, UNTUNED, Head, best_head, fit_heads
 from probebook.probes.solver import fit_logistic
 
 PCA_POINTS = 1500

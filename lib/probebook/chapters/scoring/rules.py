@@ -7,10 +7,12 @@ from scipy import stats
 
 from probebook.chapters.scoring.rows import Kind, Number, Verdict, as_number, decimals
 from probebook.metrics.intervals import Estimate
+from probebook.metrics.rulings import Ruling, ruling
 
 Z = float(stats.norm.isf(0.025))
 # What "about the same" means where a chapter has fixed no margin of its own: an audit's default.
 MARGIN = 0.02
+_ABOVE: dict[Ruling, Verdict] = {"better": "yes", "worse": "no", "inconclusive": "inconclusive"}
 
 RULES: dict[Kind, str] = {
     "exact": "The seeds or the data are the source's own, so nothing varies: e = 0, and every "
@@ -42,8 +44,8 @@ class Seeds:
 
     def reach(self, new_models: int = 0) -> float:
         """Student's 95% half-width for the mean, or for its distance from one new model."""
-        spread = self.sd * np.sqrt(1 / self.averaged + new_models)
-        return float(stats.t.isf(0.025, self.measured - 1) * spread)
+        error = self.sd * np.sqrt(1 / self.averaged + new_models)
+        return float(stats.t.isf(0.025, self.measured - 1) * error)
 
 
 def standard_error(estimate: Estimate) -> float:
@@ -90,10 +92,8 @@ def compare_p_value(name: str, printed: str, ours: float, gain: float) -> Number
 
 
 def above(estimate: Estimate, threshold: float = 0.0) -> Verdict:
-    """Yes if the whole interval is above ``threshold``, and no if none of it is."""
-    if estimate.low > threshold:
-        return "yes"
-    return "no" if estimate.high <= threshold else "inconclusive"
+    """Yes if the whole interval is above ``threshold``, and no if all of it is below."""
+    return _ABOVE[ruling((estimate.low - threshold, estimate.high - threshold))]
 
 
 def below(estimate: Estimate, threshold: float = 0.0) -> Verdict:
@@ -108,7 +108,7 @@ def near(estimate: Estimate, target: float = 0.0, margin: float = MARGIN) -> Ver
 
 def differs(estimate: Estimate) -> Verdict:
     """Yes if the interval excludes zero. No interval can show that a difference is exactly zero."""
-    return "yes" if estimate.low > 0 or estimate.high < 0 else "inconclusive"
+    return "inconclusive" if ruling(estimate) == "inconclusive" else "yes"
 
 
 def fact(true: bool | np.bool_) -> Verdict:

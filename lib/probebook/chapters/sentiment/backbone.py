@@ -9,7 +9,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from probebook.chapters.sentiment.reviews import Reviews
-from probebook.parallel import spread
+from probebook.parallel import parallel_map
 from probebook.storage.runs import Run
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Backbone:
         self, verb: str, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], count: int
     ) -> list[T]:
         """Run ``count`` tasks under a progress bar: in turn, or on the study's cluster."""
-        results = spread(function, tasks, self.reviews.settings.scheduler)
+        results = parallel_map(function, tasks, self.reviews.settings.scheduler)
         return list(tqdm(results, f"{verb} {self.name}", count, unit="fit"))
 
     def resamples(self, rows: np.ndarray | None = None) -> np.ndarray:

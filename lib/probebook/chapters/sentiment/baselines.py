@@ -51,9 +51,10 @@ def fit_baselines(study: Sentiment) -> pd.DataFrame:
         }
         predictions, rows = reviews.test_rows().assign(majority=np.bincount(reviews.y).argmax()), []
         for name, (vectorizer, (train, test), grid) in tqdm(plans.items(), desc="Baselines"):
-            fit = fit_lexical(vectorizer, train, reviews.y, reviews.held, test, grid)
-            predictions[name] = fit.predictions
-            rows += [(name, C, score, fit.C == C) for C, score in fit.validation_accuracy.items()]
+            selection, predictions[name] = fit_lexical(
+                vectorizer, train, reviews.y, reviews.held, test, grid
+            )
+            rows += [(name, C, score, selection.best == C) for C, score in selection.scores.items()]
     run.config |= {"data": reviews.digests(), "model": {"revision": model.revision}}
     columns = ["baseline", "C", "validation_accuracy", "chosen"]
     run.put_table("tuning.csv", pd.DataFrame(rows, columns=columns))

@@ -10,7 +10,8 @@ import pandas as pd
 from probebook.chapters.sentiment.baselines import BASELINES
 from probebook.chapters.sentiment.pipeline import choose_c
 from probebook.metrics.intervals import bootstrap_mean
-from probebook.metrics.paired import PairedTest, holm, paired_test, verdict
+from probebook.metrics.paired import PairedTest, holm, paired_test
+from probebook.metrics.rulings import ruling
 
 
 class Scores:
@@ -150,7 +151,7 @@ def nonlinear_gaps(
         rows.append(key | {"linear_accuracy": linear.mean()} | asdict(tests[-1]))
     table = _corrected(rows)
     pairs = zip(tests, table["p_holm"], strict=True)
-    return table.assign(verdict=[verdict(test, margin, p_value) for test, p_value in pairs])
+    return table.assign(verdict=[ruling(test, margin, p_value=p) for test, p in pairs])
 
 
 def without_duplicates(curve: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:

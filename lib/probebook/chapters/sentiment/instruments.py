@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import StandardScaler
 
+from probebook.chapters.readability.heads import fit_heads
 from probebook.chapters.sentiment.backbone import PREDICTIONS
 from probebook.chapters.sentiment.pipeline import Sentiment
 from probebook.metrics.codelength import online_code_length
-from probebook.probes.heads import fit_heads
 from probebook.probes.solver import fit_logistic
 
 LANDMARKS = 2000

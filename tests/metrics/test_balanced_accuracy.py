@@ -4,7 +4,8 @@ import statsmodels.api as sm
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 
-from probebook.metrics.recall import balanced_mean, permutation_test
+from probebook.metrics.intervals import balanced_mean
+from probebook.metrics.permutation import permutation_test
 
 
 def test_the_value_is_balanced_accuracy():

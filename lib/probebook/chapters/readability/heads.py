@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from probebook import checks
-from probebook.parallel import spread
+from probebook.parallel import parallel_map
 from probebook.probes.estimators import LinearProbe, MLPProbe
 
 Setting = dict[str, float]
@@ -83,7 +83,7 @@ def fit_heads(
         raise ValueError(f"names holds {unknown[0]!r}; the heads are {', '.join(GRIDS)}.")
     given = (features, classes[codes], held, truth, trees, seed)
     tasks = ((name, setting, *given) for name in names for setting in GRIDS[name])
-    return list(spread(_fit, tasks, scheduler, jobs))
+    return list(parallel_map(_fit, tasks, scheduler, jobs))
 
 
 def best_head(heads: Sequence[Head]) -> Head:

@@ -4,7 +4,7 @@ from scipy.special import softmax
 from sklearn.metrics import log_loss
 
 from probebook.chapters.nonlinear.experiments import xor_plane
-from probebook.probes.heads import GRIDS, LINEAR, UNTUNED, best_head, fit_heads
+from probebook.chapters.readability.heads import GRIDS, LINEAR, UNTUNED, best_head, fit_heads
 
 NAMES = np.array(["same", "different"])
 (Z, y), (Z_VAL, y_VAL), (Z_NEW, y_NEW) = (xor_plane(seed, 400) for seed in range(3))

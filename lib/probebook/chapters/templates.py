@@ -1,0 +1,64 @@
+"""Render a finding from its template, so that no result is typed into prose.
+
+A template is Markdown with Jinja's ``{{ value }}`` and ``{% if %}``. It may call ``ruling``, and
+use the filters ``number``, ``percent``, ``points``, ``p_value`` and ``listing``. The first three
+take a number, or add the interval of an ``Estimate``, a paired test or a table's row of one.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from inspect import cleandoc
+from typing import Any
+
+import jinja2
+
+from probebook.metrics.intervals import Estimate
+from probebook.metrics.rulings import ruling
+
+
+def render(template: str, values: Mapping[str, object]) -> list[str]:
+    """The paragraphs, each on one line, or a line an item if it is a list."""
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined)
+    environment.globals["ruling"] = ruling
+    environment.filters |= {
+        function.__name__: function for function in (number, percent, points, p_value, listing)
+    }
+    # A line that holds only a tag must leave no blank line, which would end the paragraph.
+    source = re.sub(r"(?m)^ *(\{%(?:(?!%\}).)*%\}) *\n", r"\1", cleandoc(template) + "\n")
+    text = environment.from_string(source).render(values)
+    paragraphs = (each.strip() for each in re.split(r"\n *\n", text))
+    return [re.sub(r" *\n *(?![ ]|- )", " ", each) for each in paragraphs if each]
+
+
+def number(value: Any, spec: str = ".2f", scale: float = 1) -> str:
+    """``value`` in Python's format ``spec``."""
+    if not hasattr(value, "low"):
+        return format(scale * value, spec)
+    centre = value.delta if hasattr(value, "delta") else value.value
+    return format(Estimate(scale * centre, scale * value.low, scale * value.high), spec)
+
+
+def percent(value: Any, digits: int = 1) -> str:
+    """A share, as ``86.7%``."""
+    return number(value, f".{digits}%")
+
+
+def points(value: Any, digits: int = 2) -> str:
+    """A difference of shares in percentage points, as ``+0.30``."""
+    return number(value, f"+.{digits}f", scale=100)
+
+
+def p_value(value: float) -> str:
+    """``p = 0.046``, or ``p < 0.001``."""
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+
+
+def listing(items: Iterable[object], noun: str = "") -> str:
+    """``"layers 1, 2 and 3"``, ``"layer 1"`` or ``"no layer"``."""
+    words = [str(item) for item in items]
+    if not words:
+        return f"no {noun}" if noun else "none"
+    if len(words) == 1:
+        return f"{noun} {words[0]}" if noun else words[0]
+    joined = f"{', '.join(words[:-1])} and {words[-1]}"
+    return f"{noun}s {joined}" if noun else joined

@@ -1,0 +1,36 @@
+import doctest
+import inspect
+import re
+import subprocess
+import sys
+
+import pytest
+
+import probebook
+from probebook.storage.locations import book_root
+
+
+@pytest.mark.parametrize("name", probebook.__all__)
+def test_each_argument_is_documented_and_the_name_is_in_the_reference(name):
+    exported = getattr(probebook, name)
+    text = inspect.getdoc(exported).partition("Parameters\n")[2].partition("Examples\n")[0]
+    for argument in inspect.signature(exported).parameters:
+        assert re.search(rf"\b{argument}\b", text), argument
+    assert f":: probebook.{name}\n" in (book_root() / "book/api.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.hub] if n == "extract" else []) for n in probebook.__all__],
+)
+def test_the_example_runs(name):
+    text = inspect.getdoc(getattr(probebook, name))
+    result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, "", 0))
+    assert result.attempted and not result.failed
+
+
+def test_the_library_loads_neither_torch_nor_the_book():
+    code = "import sys, probebook; probebook.audit; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "probebook.auditing" in loaded
+    assert not {"torch", "probebook.chapters", "probebook.studies"} & set(loaded)
