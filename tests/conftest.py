@@ -1,12 +1,19 @@
 import functools
 import http.server
+import json
+import os
 import shutil
+import subprocess
+import sys
 import threading
+import time
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_limits
 
+from probebook import parallel
 from probebook.chapters.checking.findings import listing
 from probebook.publishing.verify import check_runs
 from probebook.storage.runs import load_run, save_run
@@ -145,3 +152,65 @@ def outcome():
         )
 
     return outcome
+
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.workers, file = folder, [], folder / "scheduler.json"
+        self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", str(file))
+        while not (file.exists() and file.read_text().endswith("}")):
+            assert self.scheduler.poll() is None, (folder / "log").read_text()
+            time.sleep(0.1)
+        self.address = json.loads(file.read_text())["address"]
+
+    def start(self, *words):
+        # The workers' cache is not the client's: they must need no shared folder.
+        own = {"OMP_NUM_THREADS": "1", "PROBEBOOK_CACHE": str(self.folder / "unused")}
+        with (self.folder / "log").open("a") as log:
+            command = [sys.executable, "-m", "dask", *words, *LOOPBACK]
+            return subprocess.Popen(command, cwd=self.folder, env=os.environ | own, stderr=log)
+
+    def fill(self):
+        while sum(worker.poll() is None for worker in self.workers) < 2:
+            self.workers.append(self.start("worker", self.address, "--no-nanny", "--nthreads", "1"))
+        with parallel.connect(self.address) as client:
+            client.wait_for_workers(2, timeout=120)
+
+
+@pytest.fixture(scope="module")
+def dask_processes(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    for process in (*cluster.workers, cluster.scheduler):
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def cluster(dask_processes, monkeypatch):
+    monkeypatch.setattr("probebook.backbones.extraction.SHARD_SIZE", 10)
+    dask_processes.fill()
+    return dask_processes
+
+
+@pytest.fixture
+def both(cluster, tmp_path, monkeypatch):
+    """The result of ``work(scheduler)`` here and on the cluster, each from an empty cache."""
+    caches = count()
+
+    def tasks_so_far():
+        with parallel.connect(cluster.address) as client:
+            return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    def both(work, tasks):
+        results, before = [], tasks_so_far()
+        for scheduler in (None, cluster.address):
+            monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / f"cache{next(caches)}"))
+            results.append(work(scheduler))
+        assert tasks_so_far() - before >= tasks
+        return results
+
+    return both
