@@ -5,8 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from probebook import LinearProbe, MLPProbe, online_code_length, within_between_ratio
-from probebook.chapters.readability.heads import fit_heads
+from probebook import (
+    LinearProbe,
+    MLPProbe,
+    RBFProbe,
+    online_code_length,
+    select_probe,
+    within_between_ratio,
+)
 from probebook.metrics.control import selectivity
 from probebook.metrics.steering import mean_difference
 from probebook.probes.solver import fit_logistic
@@ -16,7 +22,8 @@ CALLS = {
     "linear": LinearProbe().fit,
     "mlp": MLPProbe().fit,
     "solver": fit_logistic,
-    "heads": lambda features, y: fit_heads(features, y, Z, Y),
+    "rbf": RBFProbe().fit,
+    "selection": lambda features, y: select_probe({1: LinearProbe()}, features, y, Z, Y),
     "code": online_code_length,
     "ratio": within_between_ratio,
     "direction": mean_difference,

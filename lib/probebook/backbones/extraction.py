@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from probebook.backbones.device import pick_device
 from probebook.backbones.feature_cache import FeatureCache
-from probebook.backbones.forward import POOLINGS, pool_states
+from probebook.backbones.pooling import POOLINGS, pool_states
 from probebook.backbones.shards import ModelName, compute_shard, gather_shard
 from probebook.backbones.text_model import TextModel, open_model
 from probebook.parallel import parallel_map

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from probebook.backbones.device import pick_device
-from probebook.backbones.forward import POOLINGS, pool_states
+from probebook.backbones.pooling import POOLINGS, pool_states
 from probebook.backbones.text_model import ModelError, TextModel, open_model
 
 
