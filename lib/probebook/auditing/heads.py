@@ -63,7 +63,8 @@ class Head(ClassifierMixin, BaseEstimator):
     def fit(self, Z: np.ndarray, codes: np.ndarray) -> Self:
         self.mean_, self.scale_ = _scaling(Z)
         X = _scaled(Z, self.mean_, self.scale_, self.choice.head)
-        self.probe_ = _probe(self.choice, len(Z), self.seed).fit(X, codes, class_weights(codes))
+        probe = _probes([self.choice], len(Z), self.seed)[self.choice]
+        self.probe_ = probe.fit(X, codes, class_weights(codes))
         return self
 
     def predict_proba(self, Z: np.ndarray) -> np.ndarray:
@@ -100,12 +101,12 @@ def tune(
     """
     mean, scale = _scaling(Z)
     X, X_val = _scaled(Z, mean, scale, heads[0]), _scaled(Z_val, mean, scale, heads[0])
+    weights = class_weights(codes)
     probes: dict[Choice, SweepProbe] = {}
     scores: dict[Choice, float] = {}
 
     def try_grid(grid: list[Choice]) -> None:
-        candidates = {choice: _probe(choice, len(X), seed) for choice in grid}
-        weights = class_weights(codes)
+        candidates = _probes(grid, len(X), seed)
         selection = select_probe(
             candidates, X, codes, X_val, codes_val, scoring=_score, sample_weight=weights
         )
@@ -126,19 +127,25 @@ def tune(
     return replace(best, validation_loss=-scores[best], sharpness=sharpness)
 
 
-def _probe(choice: Choice, examples: int, seed: int) -> SweepProbe:
-    if choice.head == "logistic":
-        return LinearProbe(1 / choice.penalty, standardize=False, tol=1e-5)
-    if choice.gamma is None:
-        return NetworkProbe(choice.penalty, choice.sparsity, choice.head == "mlp", seed)
-    return RBFProbe(
-        1 / choice.penalty,
-        gamma=choice.gamma,
-        landmarks=landmark_count(examples),
-        loss="squared",
-        standardize=False,
-        random_state=np.random.default_rng(seed),
-    )
+def _probes(grid: list[Choice], examples: int, seed: int) -> dict[Choice, SweepProbe]:
+    probes: dict[Choice, SweepProbe] = {}
+    rng = np.random.default_rng(seed)
+    for choice in grid:
+        if choice.head == "logistic":
+            probes[choice] = LinearProbe(1 / choice.penalty, standardize=False, tol=1e-5)
+        elif choice.gamma is None:
+            relu = choice.head == "mlp"
+            probes[choice] = NetworkProbe(choice.penalty, choice.sparsity, relu, seed)
+        else:
+            probes[choice] = RBFProbe(
+                1 / choice.penalty,
+                gamma=choice.gamma,
+                landmarks=landmark_count(examples),
+                loss="squared",
+                standardize=False,
+                random_state=rng,
+            )
+    return probes
 
 
 def _scaling(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

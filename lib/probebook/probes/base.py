@@ -74,8 +74,9 @@ def training_data(
             features, weights = features[used], weights[used]
             classes, codes = checks.encode(classes[codes[used]], "y, where its weight is not zero,")
     for probe in probes:
-        validate_data(probe, X, skip_check_array=True)
-        probe.classes_ = classes
+        probe.classes_, probe.n_features_in_ = classes, features.shape[1]
+        if hasattr(probes[0], "feature_names_in_"):
+            probe.feature_names_in_ = probes[0].feature_names_in_
     return features, codes, weights
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
@@ -118,7 +117,7 @@ def _sweep_of(candidate: tuple[Hashable, BaseEstimator]) -> object:
     name, probe = candidate
     if "fit_sweep" not in vars(type(probe)):
         return name
-    return type(probe), joblib.hash(probe.get_params() | dict.fromkeys(probe.penalties))
+    return type(probe), probe.get_params() | dict.fromkeys(probe.penalties)
 
 
 def _fit_and_score(
