@@ -1,11 +1,13 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from probebook.storage import runs
+from probebook.storage import atomic, runs
 from probebook.storage.locations import book_root
 from probebook.storage.runs import RunError, check_destination, load_run, new_run, save_run
 
@@ -61,14 +63,15 @@ def test_a_bad_destination_is_refused_beforehand(tmp_path):
 def test_a_full_disk_changes_nothing(run, tmp_path, monkeypatch, earlier):
     if earlier:
         save_run(run, tmp_path / "run")
-    before, write = snapshot(tmp_path), runs.write_file
+    before, write = snapshot(tmp_path), atomic.write_file
 
     def failing(path: Path, content):
         if path.name == "b.csv.gz":
             raise OSError("No space left on device")
         write(path, content)
 
-    monkeypatch.setattr(runs, "write_file", failing)
+    for module in (atomic, runs):
+        monkeypatch.setattr(module, "write_file", failing)
     run.put_table("a.csv", pd.DataFrame({"x": [2]}))
     with pytest.raises(OSError, match="No space"):
         save_run(run, tmp_path / "run")
@@ -95,3 +98,34 @@ def test_a_damaged_run_is_refused(run, tmp_path, change, message):
 def edit(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("earlier", [True, False])
+def test_of_two_runs_saved_at_once_both_finish_and_one_stays_whole(run, tmp_path, earlier):
+    start = threading.Barrier(2, timeout=60)
+
+    def save(name, folder):
+        mine = new_run("test", {"name": name})
+        mine.files = {f"{each}.csv": name.encode() for each in ("a", "b", "c", "d", name)}
+        start.wait()
+        runs.check_replaceable(folder, "test")
+        check_destination(folder)
+        save_run(mine, folder)
+
+    for folder in (tmp_path / str(trial) / "run" for trial in range(25)):
+        if earlier:
+            save_run(run, folder)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(save, ["first", "second"], [folder] * 2))
+        loaded = load_run(folder)
+        assert set(loaded.files.values()) == {loaded.config["settings"]["name"].encode()}
+        assert len(snapshot(folder.parent)) == len(loaded.files) + 1
+
+
+def test_a_folder_that_stays_locked_is_refused_and_left_as_it_was(run, tmp_path, monkeypatch):
+    save_run(run, tmp_path)
+    before = snapshot(tmp_path)
+    monkeypatch.setattr(atomic, "LOCK_SECONDS", 0.01)
+    with atomic.folder_lock(tmp_path), ThreadPoolExecutor(1) as pool:
+        error = pool.submit(save_run, new_run("test", {}), tmp_path).exception()
+    assert f"Another run is writing to {tmp_path}" in str(error) and snapshot(tmp_path) == before

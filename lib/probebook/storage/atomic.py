@@ -2,9 +2,13 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import SoftFileLock, Timeout
+
+LOCK_SECONDS = 60
 
 
 def _beside(path: Path, role: str) -> Path:
@@ -20,6 +24,34 @@ def write_file(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def create_folder(path: Path, files: Mapping[str, bytes]) -> bool:
+    """Make a folder with these files. False if someone else made it first, and theirs stays."""
+    draft = _beside(path, "partial")
+    try:
+        for name, content in files.items():
+            write_file(draft / name, content)
+        draft.rename(path)
+    except OSError:
+        if not path.is_dir():
+            raise
+        return False
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return True
+
+
+@contextmanager
+def folder_lock(path: Path) -> Iterator[None]:
+    """Wait until no other process or thread holds the lock on this folder, and hold it."""
+    try:
+        with SoftFileLock(path / ".probebook.lock", timeout=LOCK_SECONDS):
+            yield
+    except Timeout as error:
+        raise TimeoutError(
+            f"Another run is writing to {path}. If none is, delete {error.lock_file}."
+        ) from None
 
 
 @contextmanager

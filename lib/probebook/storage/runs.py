@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from probebook.storage.atomic import replace_folder, write_file
+from probebook.storage.atomic import create_folder, folder_lock, write_file
 from probebook.storage.locations import book_root
 from probebook.storage.provenance import provenance
 
@@ -121,18 +121,27 @@ def check_destination(folder: Path) -> None:
     """Fail now, before hours of work, if a run could not be saved to ``folder`` without loss."""
     if folder.resolve().is_relative_to(book_root() / "data"):
         raise RunError(f"out_dir {folder} is inside data/, where only `make reproduce` writes.")
-    _refuse_to_overwrite(folder, [path for each in _RUN_FILES for path in folder.glob(each)])
     nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise RunError(f"out_dir {folder} cannot be written: {error.strerror}.") from error
+    if folder.exists():
+        with folder_lock(folder):
+            _refuse_to_overwrite(folder, [p for each in _RUN_FILES for p in folder.glob(each)])
 
 
 def check_replaceable(folder: Path, chapter: str) -> None:
     """Require a folder that is new, empty but for notebooks, or an unedited run of ``chapter``."""
-    if folder.exists() and not folder.is_dir():
+    if not folder.exists():
+        return
+    if not folder.is_dir():
         raise RunError(f"{folder} is a file. Name a folder for the results.")
+    with folder_lock(folder):
+        _refuse_to_replace(folder, chapter)
+
+
+def _refuse_to_replace(folder: Path, chapter: str) -> None:
     try:
         config = read_config(folder)
     except RunError:
@@ -148,13 +157,17 @@ def check_replaceable(folder: Path, chapter: str) -> None:
 
 
 def save_run(run: Run, folder: Path) -> None:
-    """Write ``run`` to ``folder``, in place of an earlier run there. Other files are left alone."""
+    """Write ``run`` to ``folder``, in place of an earlier run there. Other files are left alone.
+
+    Runs that are saved to one folder at the same time take turns, and the last one stays.
+    """
     contents = run.contents()
-    if not folder.exists():
-        with replace_folder(folder) as draft:
-            for name, content in contents.items():
-                write_file(draft / name, content)
-        return
+    if folder.exists() or not create_folder(folder, contents):
+        with folder_lock(folder):
+            _replace_files(folder, contents)
+
+
+def _replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
     _refuse_to_overwrite(folder, [folder / name for name in contents])
     # The folder may be someone's working directory, so it stays. Everything is written first and
     # then renamed in; config.json goes first and comes last, so a mixture never passes for a run.
