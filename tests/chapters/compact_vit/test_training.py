@@ -18,7 +18,7 @@ RECIPE = Recipe(epochs=4, batch_size=32, learning_rate=0.01)
 # Dies without any clean-up, after writing the third epoch's file but before renaming it.
 KILLED = f"""
 import os, pathlib, torch
-from probebook.backbones.training import *
+from probebook.chapters.compact_vit.training import *
 from probebook.chapters.datasets.images import load_images
 torch.set_num_threads({{threads}})
 rename = pathlib.Path.replace
