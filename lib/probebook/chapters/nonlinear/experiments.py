@@ -16,7 +16,6 @@ from sklearn.neural_network import MLPClassifier
 
 from probebook.chapters.committed import published
 from probebook.chapters.report import Report
-from probebook.chapters.templates import listing
 
 Task = tuple[np.ndarray, np.ndarray]
 
@@ -118,7 +117,13 @@ def report_reproduction(report: Report, experiment: int, ours: Mapping[str, floa
     table = beside_source(experiment, ours)
     report.run.put_table(f"exp{experiment}_reproduced.csv", table)
     report.table(table, {"Quantity": "{quantity}", "Source": "{printed}", "Here": "{ours}"})
-    if table["same"].all():
-        report.say("All of the source's printed results reproduce to the digit.")
-    else:
-        report.say(f"These differ from the source: {listing(table[~table['same']]['quantity'])}.")
+    report.finding(
+        """
+        {% if different %}
+        These differ from the source: {{ different | listing }}.
+        {% else %}
+        All of the source's printed results reproduce to the digit.
+        {% endif %}
+        """,
+        different=table.loc[~table["same"], "quantity"].tolist(),
+    )
