@@ -7,8 +7,7 @@ import pytest
 from probebook.chapters.compact_vit import vit
 from probebook.chapters.datasets import images
 from probebook.chapters.readability import checks as readability
-from probebook.chapters.readability import comparisons, pipeline, uncertainty
-from probebook.chapters.readability.settings import ReadabilitySettings
+from probebook.chapters.readability import comparisons, uncertainty
 from probebook.storage.runs import save_run
 
 RUN, PREDICTIONS = "readability-small", "predictions.csv.gz"
@@ -31,16 +30,9 @@ def restate(run):
 
 
 @pytest.fixture(scope="module")
-def honest(workshop):
+def honest(workshop, chapter):
     workshop.patch.setattr(images, "_sample", cache(images._sample))
-    sizes = {"n_train": 200, "n_validation": 100, "n_test": 300, "epochs": 1, "checkpoints": 1}
-    rest = {"heads": "logistic,knn", "bootstrap_draws": 100, "jobs": 1, "coverage": "0.2,0.9"}
-    given = {"profile": "quick", "out_dir": workshop.out} | sizes | rest
-    study = pipeline.Readability(ReadabilitySettings.parse(given))
-    study.train()
-    study.fit_heads()
-    study.conformal()
-    restate(study.run)
+    study = chapter(n_test=300, coverage="0.2,0.9")["study"]
     save_run(study.run, workshop.data / RUN)
     return workshop.data
 

@@ -1,50 +1,75 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.datasets import make_blobs
 from sklearn.metrics import log_loss
 
 from probebook.chapters.nonlinear.experiments import xor_plane
-from probebook.chapters.readability.heads import GRIDS, LINEAR, UNTUNED, best_head, fit_heads
+from probebook.chapters.readability.settings import LINEAR, ReadabilitySettings
+from probebook.chapters.readability.temperature import fit_temperature, probabilities
+from probebook.probes.selection import first_best
+from probebook.publishing.cells import run_visible_cells
 
+HEADS = ReadabilitySettings().heads
 NAMES = np.array(["same", "different"])
-(Z, y), (Z_VAL, y_VAL), (Z_NEW, y_NEW) = (xor_plane(seed, 400) for seed in range(3))
+# The second feature is in other units, which only scaling can undo.
+(Z, y), (Z_VAL, y_VAL), (Z_NEW, y_NEW) = (
+    (points * [1, 1e4], NAMES[labels]) for points, labels in (xor_plane(s, 400) for s in range(3))
+)
 
 
 @pytest.fixture(scope="module")
-def heads():
-    # The second feature is in other units, which only scaling can undo.
-    return fit_heads(Z * [1, 1e4], NAMES[y], Z_VAL * [1, 1e4], NAMES[y_VAL], trees=20)
+def page():
+    """The chapter's candidates and their selection, with the committed run in place of training."""
+    names = run_visible_cells("readability", "UNTUNED", committed="readability-mnist")
+    names["settings"] = names["settings"].model_copy(update={"trees": 20, "jobs": 1})
+    return names
 
 
-@pytest.mark.parametrize("name", GRIDS)
-def test_only_nonlinear_heads_read_xor(heads, name):
-    head = best_head([each for each in heads if each.name == name])
-    accuracy = (head.predict(Z_NEW * [1, 1e4]) == NAMES[y_NEW]).mean()
-    assert accuracy < 0.67 if name in LINEAR else accuracy > 0.93
-    np.testing.assert_allclose(head.predict_proba(Z_NEW).sum(axis=1), 1)
-    assert UNTUNED[name] in GRIDS[name]
+@pytest.fixture(scope="module")
+def fitted(page):
+    return page["fit_candidates"](Z, y, Z_VAL, y_VAL)
 
 
-def test_scaling_sees_training_data_only_and_scores_see_validation_data(heads):
-    for head in heads:
-        np.testing.assert_allclose(head.model[0].mean_, (Z * [1, 1e4]).mean(axis=0))
-        assert head.validation_accuracy == (head.predict(Z_VAL * [1, 1e4]) == NAMES[y_VAL]).mean()
+@pytest.mark.parametrize("head", HEADS)
+def test_only_nonlinear_heads_read_xor(page, fitted, head):
+    probes, scores = fitted
+    probe = probes[first_best({name: score for name, score in scores.items() if name[0] == head})]
+    probs = probabilities(probe, Z_NEW, fit_temperature(probe, Z_VAL, y_VAL))
+    accuracy = (probe.classes_[probs.argmax(axis=1)] == y_NEW).mean()
+    assert accuracy < 0.67 if head in LINEAR else accuracy > 0.93
+    np.testing.assert_allclose(probs.sum(axis=1), 1)
+    assert (head, page["UNTUNED"][head]) in probes
 
 
-def test_an_svm_gets_the_temperature_with_the_lowest_validation_loss(heads):
-    head = next(each for each in heads if each.name == "rbf_svm")
-    scores = np.outer(head.model.decision_function(Z_VAL * [1, 1e4]), [0, 1])
+def test_scaling_sees_training_data_only_and_scores_see_validation_data(fitted):
+    probes, scores = fitted
+    for name, probe in probes.items():
+        np.testing.assert_allclose(probe[0].mean_, Z.mean(axis=0))
+        assert scores[name] == (probe.predict(Z_VAL) == y_VAL).mean()
+
+
+def test_an_svm_gets_the_temperature_with_the_lowest_validation_loss(fitted):
+    probe = fitted[0]["rbf_svm", "C=1 gamma=0.1"]
+    temperature = fit_temperature(probe, Z_VAL, y_VAL)
+    scores = np.outer(probe.decision_function(Z_VAL), [0, 1])
     losses = [
-        log_loss(NAMES[y_VAL], softmax(scores / (factor * head.temperature), axis=1))
+        log_loss(y_VAL, softmax(scores / (factor * temperature), axis=1))
         for factor in (0.8, 1, 1.25)
     ]
     assert np.argmin(losses) == 1
 
 
-def test_bad_arguments_are_named():
-    with pytest.raises(ValueError, match="y_val holds the unknown class 2"):
-        fit_heads(Z, y, Z_VAL, y_VAL + 1)
-    with pytest.raises(ValueError, match="Z_val has 1 features"):
-        fit_heads(Z, y, Z_VAL[:, :1], y_VAL)
-    with pytest.raises(ValueError, match="names holds 'svm'"):
-        fit_heads(Z, y, Z_VAL, y_VAL, ["svm"])
+def test_the_rbf_svm_predicts_its_most_probable_class_when_its_votes_tie(page):
+    points, labels = make_blobs(600, centers=10, cluster_std=8, random_state=0)
+    probe = page["candidate_heads"](2)["rbf_svm", "C=10 gamma=1"].fit(points, labels)
+    assert (probe.predict(points) == probabilities(probe, points, 1).argmax(axis=1)).all()
+
+
+def test_bad_arguments_are_named(page):
+    with pytest.raises(ValueError, match="y_val holds the unknown class other"):
+        page["fit_candidates"](Z, y, Z_VAL, ["other"] * len(Z_VAL))
+    with pytest.raises(ValueError, match="has 1 features"):
+        page["fit_candidates"](Z, y, Z_VAL[:, :1], y_VAL)
+    with pytest.raises(ValueError, match=r"heads.*'svm'"):
+        ReadabilitySettings.parse({"heads": "logistic,svm"})

@@ -8,32 +8,20 @@ from probebook.chapters.compact_vit.vit import Architecture, embed
 from probebook.chapters.datasets.images import load_images
 from probebook.chapters.readability import comparisons, pipeline, uncertainty
 from probebook.chapters.readability.settings import ReadabilitySettings
+from probebook.publishing.cells import run_visible_cells
 from probebook.storage.locations import book_root
 from probebook.storage.runs import load_run
 
-SMALL = {
-    "profile": "quick",
-    "n_train": 200,
-    "n_validation": 100,
-    "n_test": 200,
-    "epochs": 1,
-    "checkpoints": 1,
-    "heads": "logistic,knn",
-    "bootstrap_draws": 100,
-    "jobs": 1,
-}
+
+@pytest.fixture
+def settings(chapter):
+    return chapter("settings")["settings"]
 
 
 @pytest.fixture
-def settings(tmp_path):
-    return ReadabilitySettings.parse(SMALL | {"out_dir": tmp_path / "run"})
-
-
-def fitted(settings):
-    study = pipeline.Readability(settings)
-    study.train()
-    study.fit_heads()
-    return study
+def fitted(chapter):
+    """A run whose heads have been fitted."""
+    return lambda **parameters: chapter("predictions", **parameters)["study"].run
 
 
 def test_validation_images_are_withheld_from_the_backbone(settings):
@@ -42,34 +30,34 @@ def test_validation_images_are_withheld_from_the_backbone(settings):
     assert len(ids["train"] | ids["validation"] | ids["test"]) == 500
 
 
-def test_another_probe_setting_needs_no_forward_pass(settings, monkeypatch):
-    first = fitted(settings).run.table("predictions.csv.gz")
+def test_another_probe_setting_needs_no_forward_pass(fitted, monkeypatch):
+    first = fitted().table("predictions.csv.gz")
     monkeypatch.setattr("probebook.chapters.compact_vit.vit.ViT.forward", None)
-    again = fitted(settings.model_copy(update={"heads": ("logistic", "rbf_svm")}))
+    again = fitted(heads="logistic,rbf_svm")
     column = "epoch1.tuned.logistic"
-    assert again.run.table("predictions.csv.gz")[column].equals(first[column])
+    assert again.table("predictions.csv.gz")[column].equals(first[column])
 
 
-def test_test_labels_choose_nothing(settings, monkeypatch):
-    honest, parts = fitted(settings).run, pipeline.split_images(settings)
+def test_test_labels_choose_nothing(settings, fitted, monkeypatch):
+    honest, parts = fitted(), pipeline.split_images(settings)
     parts["test"] = replace(parts["test"], labels=parts["test"].labels[::-1])
     monkeypatch.setattr(pipeline, "split_images", lambda _: parts)
-    blind = fitted(settings).run
+    blind = fitted()
     for name in ("tuning.csv", "linear_heads.safetensors"):
         assert blind.files[name] == honest.files[name]
     ours, theirs = (run.table("predictions.csv.gz") for run in (blind, honest))
     assert [column for column in ours if (ours[column] != theirs[column]).any()] == ["label"]
 
 
-def test_stored_weights_give_the_stored_predictions_and_sets(settings):
-    study = fitted(settings)
-    run, name = study.run, "epoch1.tuned.logistic"
+def test_stored_weights_give_the_stored_predictions_and_sets(settings, chapter):
+    page = chapter("sets")
+    run, name = page["study"].run, "epoch1.tuned.logistic"
     pixels = pipeline.split_images(settings)["test"].pixels
     Z = embed(run.arrays("checkpoints/epoch-01.safetensors"), Architecture(), pixels)
     guesses = classify(run, name, Z)
     predictions = run.table("predictions.csv.gz").set_index("id")
     assert (guesses == predictions[name]).all()
-    sets = study.conformal().query("head == 'logistic'").set_index("id")
+    sets = page["sets"].query("head == 'logistic'").set_index("id")
     assert len(sets) == 100
     assert (sets["mass@0.9"].to_numpy() >> predictions.loc[sets.index, name].to_numpy() & 1).all()
 
@@ -136,6 +124,23 @@ def test_todays_code_gives_the_committed_verdicts(name):
     tests = comparisons.paired_tests(results, predictions, settings.bootstrap_draws, settings.seed)
     verdicts = comparisons.verdicts(tests, settings.margin)
     pd.testing.assert_frame_equal(verdicts, run.table("verdicts.csv"), rtol=1e-3)
+
+
+@pytest.mark.parametrize("dataset", ["mnist", "fashion-mnist"])
+def test_the_page_gives_the_committed_statistics(dataset):
+    name = f"readability-{dataset}"
+    run = run_visible_cells("readability", dataset=dataset, committed=name)["study"].run
+    committed = load_run(book_root() / "data" / name)
+    for file in committed.files:
+        if file.endswith(".csv"):
+            pd.testing.assert_frame_equal(run.table(file), committed.table(file), obj=file)
+
+
+def test_the_visible_cells_compute_every_record(chapter):
+    files = chapter()["study"].run.files
+    committed = load_run(book_root() / "data" / "readability-mnist").files
+    records = {name for name in committed if not name.startswith(("figures/", "checkpoints/"))}
+    assert files.keys() == records - {"summary.md"} | {pipeline.checkpoint_file(1)}
 
 
 def test_the_committed_backbone_and_head_read_digits():

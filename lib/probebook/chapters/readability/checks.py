@@ -14,9 +14,8 @@ from probebook.chapters.checking.tables import as_stored, differences, place
 from probebook.chapters.datasets.fetch import DataError
 from probebook.chapters.datasets.images import Images
 from probebook.chapters.readability import comparisons, uncertainty
-from probebook.chapters.readability.heads import LINEAR
 from probebook.chapters.readability.pipeline import checkpoint_file, probe_name, split_images
-from probebook.chapters.readability.settings import ReadabilitySettings
+from probebook.chapters.readability.settings import LINEAR, ReadabilitySettings
 from probebook.storage.runs import Run
 
 IMAGES = 1000  # at each checkpoint, drawn evenly

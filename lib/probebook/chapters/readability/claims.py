@@ -12,7 +12,7 @@ from probebook.chapters.readability.evidence import (
     HEADS,
     SETS,
     STRICT,
-    Vision,
+    Evidence,
     interval,
 )
 from probebook.chapters.readability.published_numbers import numbers
@@ -31,6 +31,7 @@ from probebook.chapters.scoring.rules import (
 )
 from probebook.metrics.intervals import Estimate, bootstrap_mean, mean_interval, proportion
 from probebook.metrics.paired import holm, paired_test
+from probebook.metrics.rulings import ruling
 
 # A claim, with its link and the key of the number that it is drawn from, if there is one.
 Drawn = tuple[str, str | None, Claim]
@@ -44,14 +45,14 @@ NO_GAIN: dict[str, Verdict] = {
 
 def rows(data: Path) -> Iterator[Row]:
     """The note's numbers, in the order of its tables, and its claims."""
-    study = Vision(data / "readability-mnist")
+    study = Evidence(data / "readability-mnist")
     figures, target = numbers(data, study), float(stated(data, "readability")["target coverage"])
     p_values = printed(data, "readability_tests").query("against == 'logistic'")["p_value"]
     for link, key, claim in (
         *_geometry(study),
         *_heads(study, holm(p_values.astype(float)).min()),
         *_sets(study, target),
-        *_caveats(study, Vision(data / "readability-fashion-mnist"), target),
+        *_caveats(study, Evidence(data / "readability-fashion-mnist"), target),
     ):
         yield Row(link, figures.pop(key).number if key else None, claim)
     yield from figures.values()
@@ -62,7 +63,7 @@ def _change(before: tuple[float, float], after: tuple[float, float]) -> Estimate
     return around(after[0] - before[0], Z * np.hypot(before[1], after[1]))
 
 
-def _geometry(study: Vision) -> Iterator[Drawn]:
+def _geometry(study: Evidence) -> Iterator[Drawn]:
     last, span = study.last, f"from epoch 1 to {study.last}"
     test = paired_test(*(study.correct(e, "logistic") for e in (last, 1)), **study.resampling)
     gain = Estimate(test.delta, test.low, test.high)
@@ -106,7 +107,7 @@ def _geometry(study: Vision) -> Iterator[Drawn]:
     )
 
 
-def _heads(study: Vision, their_holm: float) -> Iterator[Drawn]:
+def _heads(study: Evidence, their_holm: float) -> Iterator[Drawn]:
     last, logistic = study.last, study.as_noted(study.last, "logistic")
     gain = interval(logistic.iloc[-1])
     text = "In the end nonlinear heads beat logistic regression"
@@ -143,7 +144,8 @@ def _heads(study: Vision, their_holm: float) -> Iterator[Drawn]:
     text = "The gain of untuned nonlinear heads shows what structure the backbone has left"
     remark = f"Tuned, they gain {100 * tuned.value:+.2f} points on the same features."
     # One checkpoint can refute this claim, but cannot establish it.
-    holds: Verdict = "no" if untuned.high < 0 < tuned.low else "inconclusive"
+    refuted = ruling(untuned) == "worse" and ruling(tuned) == "better"
+    holds: Verdict = "no" if refuted else "inconclusive"
     yield STRICT, None, Claim(text, holds, "Their best gain at epoch 0", untuned, "points", remark)
 
     answers = study.predictions.set_index("id").filter(like=f"epoch{last}.tuned.")
@@ -167,7 +169,7 @@ def _heads(study: Vision, their_holm: float) -> Iterator[Drawn]:
     yield STRICT, None, Claim(text, above(here, elsewhere.high), measure, here, ".0%", remark)
 
 
-def _sets(study: Vision, target: float) -> Iterator[Drawn]:
+def _sets(study: Evidence, target: float) -> Iterator[Drawn]:
     last, ranked = study.last, study.coverage.query("target == @target")
     sizes = np.unique(study.sizes(0, "rank", target)).size
     text = "The rank score, as defined, gives the early mixture of set sizes"
@@ -204,7 +206,7 @@ def _sets(study: Vision, target: float) -> Iterator[Drawn]:
     yield SETS, None, Claim(text, above(saving, -MARGIN), measure, saving, "+.3f")
 
 
-def _caveats(study: Vision, harder: Vision, target: float) -> Iterator[Drawn]:
+def _caveats(study: Evidence, harder: Evidence, target: float) -> Iterator[Drawn]:
     tuned = study.results.query("protocol == 'tuned'")[["epoch", "head", "low"]]
     clear = study.coverage.drop(columns="low").merge(tuned).query("low > target")
     largest = clear["avg_set_size"].max()

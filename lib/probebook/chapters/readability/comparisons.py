@@ -1,15 +1,16 @@
 """Accuracies and paired tests between heads, from a run's predictions."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
-from probebook.chapters.readability.heads import LINEAR
 from probebook.chapters.readability.pipeline import probe_name
+from probebook.chapters.readability.settings import LINEAR
 from probebook.metrics.intervals import proportion
 from probebook.metrics.paired import PairedTest, detectable_gain, holm, paired_test
 from probebook.metrics.rulings import ruling
+from probebook.probes.selection import first_best
 
 VERDICTS = {
     "better": "nonlinear is better",
@@ -37,52 +38,60 @@ def head_results(tuning: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFram
             list(asdict(proportion(correct(predictions, epoch, protocol, head))).values())
             for epoch, head in zip(table["epoch"], table["head"], strict=True)
         ]
-        table["best"] = table.index.isin(table.groupby(["epoch", "family"])[criterion].idxmax())
+        families = table.groupby(["epoch", "family"])[criterion]
+        table["best"] = table.index.isin([first_best(scores.to_dict()) for _, scores in families])
         tables.append(table)
     return pd.concat(tables, ignore_index=True)
+
+
+def pairs(results: pd.DataFrame) -> pd.DataFrame:
+    """Every nonlinear head against logistic regression, and against the best linear head."""
+    rows = []
+    for (protocol, epoch), heads in results.groupby(["protocol", "epoch"], sort=False):
+        accuracy = heads.set_index("head")["accuracy"]
+        best_linear = heads.query("best and family == 'linear'")["head"].item()
+        for against, baseline in (("logistic", "logistic"), ("best linear", best_linear)):
+            for row in heads.query("family == 'nonlinear'").itertuples():
+                rows.append(
+                    (protocol, epoch, row.head, row.best, against, baseline, accuracy[baseline])
+                )
+    columns = ["protocol", "epoch", "head", "best", "against", "baseline", "baseline_accuracy"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def verdict_table(strict: pd.DataFrame, margin: float) -> pd.DataFrame:
+    """The strict tests with their ``ruling`` in words, and the gain that each could have found.
+
+    ``detectable`` is the gain found with 80% power at Holm's strictest level.
+    """
+    table = strict.drop(columns=["protocol", "against", "best"]).reset_index(drop=True)
+    alpha = 0.05 / len(table)
+    table["detectable"] = [detectable_gain(test, alpha) for test in table.itertuples()]
+    table["margin"] = margin
+    table["verdict"] = table.pop("ruling").map(VERDICTS)
+    return table
 
 
 def paired_tests(
     results: pd.DataFrame, predictions: pd.DataFrame, draws: int, seed: int
 ) -> pd.DataFrame:
-    """Every nonlinear head against logistic regression, and against the best linear head.
-
-    ``p_holm`` adjusts for the heads that meet the same baseline at the same checkpoint.
-    """
-    rows = []
-    for (protocol, epoch), heads in results.groupby(["protocol", "epoch"], sort=False):
-        best_linear = heads.query("best and family == 'linear'")["head"].item()
-        for against, baseline in (("logistic", "logistic"), ("best linear", best_linear)):
-            theirs = correct(predictions, epoch, protocol, baseline)
-            for head in heads.query("family == 'nonlinear'").itertuples():
-                ours = correct(predictions, epoch, protocol, head.head)
-                rows.append(
-                    {"protocol": protocol, "epoch": epoch, "head": head.head, "best": head.best}
-                    | {"against": against, "baseline": baseline, "baseline_accuracy": theirs.mean()}
-                    | asdict(paired_test(ours, theirs, draws=draws, seed=seed))
-                )
-    table = pd.DataFrame(rows)
+    """The chapter's ``paired_tests.csv``, recomputed for ``verify`` and the scorecard."""
+    table, outcomes = pairs(results), []
+    for pair in table.itertuples():
+        ours = correct(predictions, pair.epoch, pair.protocol, pair.head)
+        theirs = correct(predictions, pair.epoch, pair.protocol, pair.baseline)
+        outcomes.append(paired_test(ours, theirs, draws=draws, seed=seed))
+    table = table.join(pd.DataFrame(outcomes))
     families = table.groupby(["protocol", "epoch", "against"])
     return table.assign(p_holm=families["p_value"].transform(holm))
 
 
 def verdicts(tests: pd.DataFrame, margin: float) -> pd.DataFrame:
-    """The strict comparison: one test a checkpoint, with Holm's correction over the checkpoints.
-
-    ``detectable`` is the gain found with 80% power at Holm's strictest level.
-    """
-    table = tests.query("protocol == 'tuned' and against == 'best linear' and best")
-    table = table.drop(columns=["protocol", "against", "best"]).reset_index(drop=True)
-    table["p_holm"] = holm(table["p_value"])
-    columns = table[[field.name for field in fields(PairedTest)]]
-    paired = [PairedTest(**row) for row in columns.to_dict("records")]
-    table["detectable"] = [detectable_gain(test, alpha=0.05 / len(table)) for test in paired]
-    table["margin"] = margin
-    table["verdict"] = [
-        VERDICTS[ruling(test, margin, p_value=p)]
-        for test, p in zip(paired, table["p_holm"], strict=True)
-    ]
-    return table
+    """The chapter's ``verdicts.csv``, recomputed for ``verify`` and the scorecard."""
+    strict = tests.query("protocol == 'tuned' and against == 'best linear' and best")
+    strict = strict.assign(p_holm=holm(strict["p_value"]))
+    strict["ruling"] = [ruling(test, margin, p_value=test.p_holm) for test in strict.itertuples()]
+    return verdict_table(strict, margin)
 
 
 def from_counts(n01: int, n10: int, n: int) -> PairedTest:

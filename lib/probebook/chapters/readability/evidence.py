@@ -17,7 +17,7 @@ STRICT = "readability#the-strict-comparison"
 SETS = "readability#does-a-nonlinear-head-know-more-about-its-own-doubt"
 
 
-class Vision:
+class Evidence:
     """The chapter's statistics, recomputed from the run's predictions."""
 
     def __init__(self, folder: Path) -> None:

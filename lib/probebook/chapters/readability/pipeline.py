@@ -1,5 +1,9 @@
-"""The costly steps of the readability chapter. Each loads its table from the run or computes it."""
+"""The costly steps of the readability chapter. Each loads its table from the run or computes it.
 
+The method stands on the chapter's page, which hands it to these steps as functions of arrays.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple
 from functools import cached_property
 from itertools import product
@@ -7,14 +11,16 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
 from probebook.chapters.datasets.images import Images, load_images
-from probebook.chapters.readability.heads import GRIDS, LINEAR, UNTUNED, Head, best_head, fit_heads
-from probebook.chapters.readability.settings import ReadabilitySettings
-from probebook.metrics.conformal import SCORES, conformal_sets, label_scores, size_difference
-from probebook.metrics.geometry import margins, within_between_ratio
+from probebook.chapters.readability.settings import LINEAR, ReadabilitySettings
+from probebook.chapters.readability.temperature import fit_temperature, probabilities
+from probebook.metrics.conformal import SCORES, label_scores, size_difference
+from probebook.metrics.geometry import margins
+from probebook.probes.selection import first_best
 from probebook.probes.solver import fit_logistic
 
 PCA_POINTS = 1500
@@ -90,73 +96,52 @@ class Readability:
             self.run.put_table("training.csv", table)
         return self.run.table("training.csv")
 
-    def fit_heads(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The validation accuracy of every setting, and the test predictions of the chosen ones."""
+    def fit_heads(
+        self, fit: Callable[..., tuple[dict, dict]], untuned: Mapping[str, str]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The validation accuracy of every setting, and the test predictions of the kept ones.
+
+        ``fit(Z, y, Z_val, y_val)`` gives fitted pipelines and their scores, by ``(head, setting)``.
+        Of each head, the setting in ``untuned`` is kept, and the one with the best score.
+        """
         if self.run.fresh:
+            y, y_val = self._images["fit"].labels, self._images["validation"].labels
             test, tuning, weights = self._images["test"], [], dict[str, np.ndarray]()
             predictions = {"id": test.ids, "label": test.labels}
             with self.run.timed("heads"):
                 for epoch in tqdm(self.settings.checkpoints, desc="Heads", unit="checkpoint"):
-                    for head, protocols in self._heads_at(epoch):
-                        setting = " ".join(f"{key}={value}" for key, value in head.setting.items())
-                        tuning.append(
-                            {"epoch": epoch, "head": head.name, "setting": setting}
-                            | {"validation_accuracy": head.validation_accuracy}
-                            | protocols
-                        )
-                        for protocol in (name for name, chosen in protocols.items() if chosen):
-                            name = probe_name(epoch, protocol, head.name)
-                            probs = head.predict_proba(self._features[epoch]["test"].astype(float))
-                            predictions[name] = head.model.classes_[probs.argmax(axis=1)]
-                            if protocol == "tuned":
-                                self._probabilities[epoch, head.name] = probs
-                            if head.name in LINEAR:
-                                weights |= {f"{name}.{k}": v for k, v in _weights(head).items()}
-            self.run.put_table("tuning.csv", pd.DataFrame(tuning))
+                    Z = {part: each.astype(float) for part, each in self._features[epoch].items()}
+                    probes, scores = fit(Z["fit"], y, Z["validation"], y_val)
+                    tuning.append(_tuning_table(epoch, scores, untuned))
+                    for row in tuning[-1].query("untuned or tuned").itertuples():
+                        probe = probes[row.head, row.setting]
+                        temperature = fit_temperature(probe, Z["validation"], y_val)
+                        probs = probabilities(probe, Z["test"], temperature)
+                        if row.tuned:
+                            self._probabilities[epoch, row.head] = probs
+                        for protocol in (p for p in ("untuned", "tuned") if getattr(row, p)):
+                            name = probe_name(epoch, protocol, row.head)
+                            predictions[name] = probe.classes_[probs.argmax(axis=1)]
+                            if row.head in LINEAR:
+                                weights |= _weights(name, probe, temperature)
+            self.run.put_table("tuning.csv", pd.concat(tuning))
             self.run.put_table("predictions.csv.gz", pd.DataFrame(predictions))
             self.run.put_arrays("linear_heads.safetensors", weights)
         return self.run.table("tuning.csv"), self.run.table("predictions.csv.gz")
 
-    def _heads_at(self, epoch: int) -> list[tuple[Head, dict[str, bool]]]:
-        s, Z, images = self.settings, self._features[epoch], self._images
-        heads = fit_heads(
-            *(Z["fit"], images["fit"].labels, Z["validation"], images["validation"].labels),
-            [name for name in GRIDS if name in s.heads],
-            trees=s.trees,
-            seed=s.seed,
-            jobs=s.jobs or -1,
-            scheduler=s.scheduler,
-        )
-        best = {head.name: best_head([h for h in heads if h.name == head.name]) for head in heads}
-        return [
-            (
-                head,
-                {"untuned": head.setting == UNTUNED[head.name], "tuned": head is best[head.name]},
-            )
-            for head in heads
-        ]
-
-    def geometry(self) -> pd.DataFrame:
-        """ρ, and the test margins of the untuned logistic head, at each checkpoint."""
+    def geometry(self, measure: Callable[..., dict[str, float]]) -> pd.DataFrame:
+        """``measure(Z, y, Z_test, y_test)``, and the untuned logistic head's test margins."""
         if self.run.fresh:
-            weights, y = self.run.arrays("linear_heads.safetensors"), self._images["test"].labels
-            rng, rows = np.random.default_rng(self.settings.seed), []
-            resamples = rng.integers(len(y), size=(200, len(y)))
+            weights, rows = self.run.arrays("linear_heads.safetensors"), []
+            y_fit, y = self._images["fit"].labels, self._images["test"].labels
             for epoch, Z in self._features.items():
                 name = probe_name(epoch, "untuned", "logistic")
                 scaled = (Z["test"] - weights[f"{name}.mean"]) / weights[f"{name}.scale"]
                 head = weights[f"{name}.coef"], weights[f"{name}.intercept"], np.arange(10)
                 raw = margins(scaled, y, *head)
                 normalised = margins(scaled, y, *head, normalize=True)
-                ratios = [within_between_ratio(Z["test"][drawn], y[drawn]) for drawn in resamples]
-                row = {
-                    "epoch": epoch,
-                    "rho_fit": within_between_ratio(Z["fit"], self._images["fit"].labels),
-                    "rho_test": within_between_ratio(Z["test"], y),
-                    "rho_test_low": np.quantile(ratios, 0.025),
-                    "rho_test_high": np.quantile(ratios, 0.975),
-                    "negative_margins": (raw < 0).mean(),
-                }
+                row = {"epoch": epoch, **measure(Z["fit"], y_fit, Z["test"], y)}
+                row["negative_margins"] = (raw < 0).mean()
                 for kind, values in (("margin", raw), ("normalised_margin", normalised)):
                     names = [f"{kind}_q25", f"{kind}_median", f"{kind}_q75"]
                     row |= zip(names, np.quantile(values, [0.25, 0.5, 0.75]), strict=True)
@@ -186,23 +171,22 @@ class Readability:
         order = np.random.default_rng([self.settings.seed, 1]).permutation(n)
         return order[: n // 2], np.sort(order[n // 2 :])
 
-    def conformal(self) -> pd.DataFrame:
+    def conformal(self, build: Callable[..., dict[tuple[str, float], np.ndarray]]) -> pd.DataFrame:
         """The tuned heads' sets for one half of the test images, calibrated on the other half.
 
-        Column ``SCORE@COVERAGE`` holds each set as a number, whose bit k says if class k is in it.
+        ``build(cal_probs, cal_y, probs)`` gives the sets by score and target coverage. Column
+        ``SCORE@COVERAGE`` holds each set as a number, whose bit k says if class k is in it.
         """
         if self.run.fresh:
-            s, test, tables = self.settings, self._images["test"], []
+            test, tables = self._images["test"], []
             known, new = self._halves()
             with self.run.timed("conformal"):
                 for (epoch, head), probs in self._probabilities.items():
                     table = {"epoch": epoch, "head": head, "id": test.ids[new]}
                     table["label"] = test.labels[new]
-                    inputs = probs[known], test.labels[known], probs[new]
-                    for score in SCORES:
-                        for level in s.coverage:
-                            sets = conformal_sets(*inputs, 1 - level, score, seed=s.seed)
-                            table[f"{score}@{level}"] = sets @ (1 << np.arange(sets.shape[1]))
+                    built = build(probs[known], test.labels[known], probs[new])
+                    for (score, level), sets in built.items():
+                        table[f"{score}@{level}"] = sets @ (1 << np.arange(sets.shape[1]))
                     tables.append(pd.DataFrame(table))
             self.run.put_table("conformal_sets.csv.gz", pd.concat(tables))
         return self.run.table("conformal_sets.csv.gz")
@@ -255,13 +239,24 @@ class Readability:
         return self.run.table("separability.csv")
 
 
-def _weights(head: Head) -> dict[str, np.ndarray]:
+def _tuning_table(epoch: int, scores: dict, untuned: Mapping[str, str]) -> pd.DataFrame:
+    """Every candidate's validation accuracy, and the protocols that keep it."""
+    rows = []
+    for (head, setting), score in scores.items():
+        rivals = {name: each for name, each in scores.items() if name[0] == head}
+        is_tuned = (head, setting) == first_best(rivals)
+        rows.append((epoch, head, setting, score, setting == untuned[head], is_tuned))
+    columns = ["epoch", "head", "setting", "validation_accuracy", "untuned", "tuned"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _weights(name: str, probe: Pipeline, temperature: float) -> dict[str, np.ndarray]:
     """The scores are ``((z - mean) / scale) coefᵀ + intercept``."""
-    scaler, classifier = head.model
+    scaler, classifier = probe
     return {
-        "mean": scaler.mean_,
-        "scale": scaler.scale_,
-        "coef": classifier.coef_,
-        "intercept": classifier.intercept_,
-        "temperature": np.array([head.temperature or 1.0]),
+        f"{name}.mean": scaler.mean_,
+        f"{name}.scale": scaler.scale_,
+        f"{name}.coef": classifier.coef_,
+        f"{name}.intercept": classifier.intercept_,
+        f"{name}.temperature": np.array([temperature]),
     }

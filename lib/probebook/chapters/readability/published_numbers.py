@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from probebook.chapters.readability.evidence import AS_NOTED, GEOMETRY, HEADS, SETS, Vision
+from probebook.chapters.readability.evidence import AS_NOTED, GEOMETRY, HEADS, SETS, Evidence
 from probebook.chapters.scoring.quoted import printed, stated
 from probebook.chapters.scoring.rows import Number, Row
 from probebook.chapters.scoring.rules import compare, compare_p_value, compare_share, standard_error
@@ -23,7 +23,7 @@ COLUMNS = {
 }
 
 
-def numbers(data: Path, study: Vision) -> dict[str, Row]:
+def numbers(data: Path, study: Evidence) -> dict[str, Row]:
     """Every figure, under ``COLUMN@EPOCH`` or its name in ``stated.csv``."""
     table, prose = printed(data, "readability").set_index("epoch"), stated(data, "readability")
     target, rows = float(prose["target coverage"]), {}
@@ -42,7 +42,7 @@ def numbers(data: Path, study: Vision) -> dict[str, Row]:
     return rows | {"final coverage": Row(SETS, coverage)}
 
 
-def _cell(study: Vision, column: str, epoch: int, name: str, text: str, target: float) -> Number:
+def _cell(study: Evidence, column: str, epoch: int, name: str, text: str, target: float) -> Number:
     if column == "rho_test":
         rho = study.rho(epoch)
         return compare(name, text, "statistic", rho.value, standard_error(rho))
@@ -56,7 +56,7 @@ def _cell(study: Vision, column: str, epoch: int, name: str, text: str, target: 
     return compare_share(name, text, study.correct(epoch, head).mean(), study.n)
 
 
-def _sets(study: Vision, column: str, epoch: int, target: float) -> tuple[float, float]:
+def _sets(study: Evidence, column: str, epoch: int, target: float) -> tuple[float, float]:
     """A mean over the sets, and its error. The note's figures come from the ``mass`` score."""
     higher = min(each for each in study.settings["coverage"] if each > target)
     sizes = np.array([study.sizes(epoch, "mass", each) for each in (target, higher)])
@@ -67,7 +67,7 @@ def _sets(study: Vision, column: str, epoch: int, target: float) -> tuple[float,
 
 
 def _gains(
-    study: Vision, prose: dict[str, str], counts: pd.DataFrame
+    study: Evidence, prose: dict[str, str], counts: pd.DataFrame
 ) -> Iterator[tuple[str, Number]]:
     def error(test: pd.Series) -> float:
         return np.sqrt(test["n01"] + test["n10"]) / test["n"]

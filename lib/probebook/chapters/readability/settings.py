@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, model_validator
 
 from probebook.chapters.datasets.images import SIZES
-from probebook.chapters.readability.heads import LINEAR
 from probebook.chapters.settings import StudySettings
 from probebook.settings import Listed, Positive, Seed, Share, Sorted
 
 HeadName = Literal["logistic", "linear_svm", "knn", "random_forest", "rbf_svm", "mlp"]
+LINEAR = ("logistic", "linear_svm")
 
 
 class ReadabilitySettings(StudySettings):

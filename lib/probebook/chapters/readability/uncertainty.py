@@ -50,15 +50,15 @@ def class_coverage(sets: pd.DataFrame, pair: pd.Series) -> pd.DataFrame:
 
 
 def conformal_examples(sets: pd.DataFrame, count: int = 10) -> pd.DataFrame:
-    """The sets of ``count`` evaluation images, evenly spaced, spelt out at the lowest target."""
+    """The sets of ``count`` evaluation images, evenly spaced, as text, at the lowest target."""
     ids = sets["id"].unique()
     part = sets[sets["id"].isin(ids[:: max(1, len(ids) // count)][:count])]
     examples = pd.concat(
-        part[["epoch", "head", "id", "label"]].assign(**method, members=list(map(_spell, bits)))
+        part[["epoch", "head", "id", "label"]].assign(**method, members=list(map(_members, bits)))
         for method, bits in _columns(part)
     )
     return examples[examples["target"] == examples["target"].min()]
 
 
-def _spell(bits: int) -> str:
+def _members(bits: int) -> str:
     return "{" + " ".join(str(k) for k in range(int(bits).bit_length()) if bits >> k & 1) + "}"
