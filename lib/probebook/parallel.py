@@ -35,7 +35,7 @@ def parallel_map(
     """``function(*task)`` for each task. Tasks are drawn only a little ahead of the results.
 
     Without a ``scheduler``, they run in this process, or in ``jobs`` processes or ``threads``.
-    With one, ``function`` must be importable, and the tasks picklable.
+    With one, they travel by cloudpickle, so ``function`` may be defined in a notebook.
     """
     if scheduler is not None:
         return _on_cluster(function, tasks, scheduler)
@@ -64,12 +64,14 @@ def _on_cluster(
     function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], scheduler: str
 ) -> Generator[T, None, None]:
     with connect(scheduler) as client:
+        import cloudpickle  # It comes with Dask.
+
         if not client.nthreads():
             print(f"Waiting for a worker to join {scheduler}.", file=sys.stderr)
         pending: deque[Any] = deque()
         for task in tasks:
             # As bytes, so that the scheduler neither searches the task nor imports torch for it.
-            pending.append(client.submit(_call, pickle.dumps((function, task)), pure=False))
+            pending.append(client.submit(_call, cloudpickle.dumps((function, task)), pure=False))
             while len(pending) > 2 * len(client.nthreads()):
                 yield _result(pending.popleft(), scheduler)
         while pending:
