@@ -6,11 +6,8 @@ import pandas as pd
 
 from probebook.chapters.calibration.worlds import WORLDS
 from probebook.chapters.report import in_points
-from probebook.chapters.sentiment import comparisons
-from probebook.chapters.sentiment.baselines import fit_baselines
-from probebook.chapters.sentiment.pipeline import Sentiment
-from probebook.chapters.sentiment.settings import SentimentSettings
 from probebook.metrics.intervals import proportion
+from probebook.publishing.cells import run_visible_cells
 from probebook.publishing.scorecard import tally
 from probebook.storage.locations import book_root
 from probebook.storage.runs import load_run
@@ -34,16 +31,13 @@ def readability():
 
 
 def sentiment():
-    study = Sentiment(SentimentSettings.parse({"committed": "sentiment-imdb"}))
-    tuning, predictions = study.tune(), study.fit_probes()
-    curve = comparisons.layer_curve(tuning, predictions, 0)
-    last = curve.query("backbone == 'pretrained'").iloc[-1]
+    page = run_visible_cells("sentiment", "contest", committed="sentiment-imdb")
+    last = page["curve"].query("backbone == 'pretrained'").iloc[-1]
+    assert page["best"] == last["layer"]
     yield "last layer at {own_accuracy:.1%} [{own_low:.1%}, {own_high:.1%}]".format(**last)
-    leads = in_points(comparisons.paired_tests(curve, predictions, 0))
-    lead = leads.query("question == 'pretraining'").iloc[-1]
+    lead = in_points(page["tests"]).query("question == 'pretraining'").iloc[-1]
     yield f"{GAIN.format(**lead)} against the same model with random weights"
-    contest = comparisons.against_baselines(predictions, fit_baselines(study), last["layer"], 0)
-    gains = in_points(contest).set_index("baseline")
+    gains = in_points(page["contest"]).set_index("baseline")
     yield f"{GAIN.format(**gains.loc['tfidf'])} against TF-IDF on the same tokens"
     yield f"{GAIN.format(**gains.loc['bigrams'])} against TF-IDF with bigrams"
 

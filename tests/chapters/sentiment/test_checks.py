@@ -8,11 +8,11 @@ import torch
 
 from probebook.backbones import shards
 from probebook.chapters.datasets import imdb
-from probebook.chapters.sentiment import pipeline, reviews, variations
-from probebook.chapters.sentiment.baselines import fit_baselines
+from probebook.chapters.sentiment import pipeline, reviews
 from probebook.chapters.sentiment.comparisons import layer_curve
 from probebook.chapters.sentiment.model_checks import choose_reviews
 from probebook.chapters.sentiment.settings import SentimentSettings
+from probebook.publishing.cells import run_visible_cells
 from probebook.storage.locations import book_root
 from probebook.storage.runs import load_run, save_run
 
@@ -35,13 +35,7 @@ def honest(workshop, tiny_models):
     given = {"dataset": "imdb-sample", "n_train": 200, "n_test": 300, "max_length": 12}
     given |= {"model": str(tiny_models["distilbert"]), "out_dir": workshop.out, "c_grid": "0.1,1"}
     given |= {"layer0_seeds": "none", "subsample_seeds": "none", "bootstrap_fits": 3}
-    study = pipeline.Sentiment(SentimentSettings.parse(given))
-    study.extract()
-    curve = layer_curve(study.tune(), study.fit_probes(), seed=0)
-    variations.vary_pooling(study)
-    study.bag_of_words()
-    fit_baselines(study)
-    study.gather(curve)
+    study = run_visible_cells("sentiment", "bags", **given)["study"]
     for name, run in study.all_runs().items():
         save_run(run, workshop.data / "sentiment-small" / name)
     return workshop.data

@@ -1,7 +1,8 @@
-"""One model's features of a study's reviews, and what a run keeps of the probes on them."""
+"""One model whose run is being computed: its features going in, and its records coming out."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -10,36 +11,52 @@ from tqdm import tqdm
 
 from probebook.chapters.sentiment.reviews import Reviews
 from probebook.parallel import parallel_map
+from probebook.storage.locations import cache_folder
 from probebook.storage.runs import Run
 
 if TYPE_CHECKING:
-    from probebook.backbones.extraction import Features
     from probebook.backbones.text_model import TextModel
 
 PREDICTIONS = "predictions.csv.gz"
 T = TypeVar("T")
+# From texts, a pooling, layers and the seed of random weights to an array (texts, layers, width).
+Embed = Callable[[list[str], str, list[int], int | None], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A run that is being computed, with its ``train`` and ``test`` features."""
+    """A model and its run. ``embed`` is called once for each split and pooling that is read."""
 
     name: str
     run: Run
     reviews: Reviews
     model: "TextModel"
     layers: list[int]
-    features: Mapping[str, "Features"]
+    embed: Embed
+    _features: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @property
     def ends(self) -> list[int]:
         """The first and the last of the layers that are probed."""
         return sorted({self.layers[0], self.layers[-1]})
 
-    def layer(self, split: str, layer: int, pooling: str | None = None) -> np.ndarray:
-        """One layer's features, by default under the study's own pooling."""
+    def features(self, split: str, pooling: str | None = None) -> np.ndarray:
+        """The features (reviews, layers, width), by default under the study's own pooling."""
         pooling = pooling or self.reviews.settings.pooling
-        return self.features[split].select(pooling, [layer])[:, 0]
+        if (split, pooling) not in self._features:
+            texts = self.reviews.parts[split]["text"].tolist()
+            features = self.embed(texts, pooling, self.layers, self.model.random_seed)
+            self._features[split, pooling] = _on_disk(features)
+        return self._features[split, pooling]
+
+    def layer(self, split: str, layer: int, pooling: str | None = None) -> np.ndarray:
+        """One layer of ``features``, in memory."""
+        return np.array(self.features(split, pooling)[:, self.layers.index(layer)])
+
+    def release(self, pooling: str) -> None:
+        """Free the disk space of one pooling's features."""
+        for split in self.reviews.parts:
+            del self._features[split, pooling]
 
     def fit_each(
         self, verb: str, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], count: int
@@ -47,12 +64,6 @@ class Backbone:
         """Run ``count`` tasks under a progress bar: in turn, or on the study's cluster."""
         results = parallel_map(function, tasks, self.reviews.settings.scheduler)
         return list(tqdm(results, f"{verb} {self.name}", count, unit="fit"))
-
-    def resamples(self, rows: np.ndarray | None = None) -> np.ndarray:
-        """How often each bootstrap fit draws each training review, or each of ``rows``."""
-        s = self.reviews.settings
-        n = len(self.reviews.y if rows is None else rows)
-        return np.random.default_rng(s.seed).multinomial(n, [1 / n] * n, s.bootstrap_fits)
 
     def add_predictions(self, columns: Mapping[str, np.ndarray]) -> None:
         """Give each of these probes its column in the run's predictions."""
@@ -65,3 +76,12 @@ class Backbone:
         name = "probes.safetensors"
         earlier = self.run.arrays(name) if name in self.run.files else {}
         self.run.put_arrays(name, earlier | dict(weights))
+
+
+def _on_disk(array: np.ndarray) -> np.ndarray:
+    """A copy in a temporary file, as a model's features of all IMDB would fill a gigabyte."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        mapped = np.memmap(file, array.dtype, "w+", shape=array.shape)
+    mapped[:] = array
+    return mapped

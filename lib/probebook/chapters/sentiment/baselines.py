@@ -1,8 +1,10 @@
 """The step that fits the lexical baselines, under the probes' own split and selection."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
@@ -20,11 +22,11 @@ BASELINES = {
 }
 
 
-def fit_baselines(study: Sentiment) -> pd.DataFrame:
+def fit_baselines(study: Sentiment, vectorizers: Mapping[str, BaseEstimator]) -> pd.DataFrame:
     """Test predictions, with a column for each of ``BASELINES``.
 
-    ``counts`` and ``tfidf`` see exactly the tokens that the model read. ``length`` sees the
-    logarithm of a review's full number of tokens, and ``bigrams`` its words and pairs of words.
+    Of the ``vectorizers``, ``counts`` and ``tfidf`` get exactly the tokens that the model read, and
+    ``bigrams`` the whole text. ``length`` sees the logarithm of a review's full number of tokens.
     """
     s, reviews, run = study.settings, study.reviews, study.lexical
     if run is None:
@@ -41,13 +43,9 @@ def fit_baselines(study: Sentiment) -> pd.DataFrame:
         words = [[text.replace("<br />", " ") for text in each] for each in texts]
         plans = {
             "length": (StandardScaler(), [np.log(each)[:, None] for each in lengths], COUNT_C),
-            "counts": (CountVectorizer(analyzer=list), tokens, COUNT_C),
-            "tfidf": (TfidfVectorizer(analyzer=list, sublinear_tf=True), tokens, TFIDF_C),
-            "bigrams": (
-                TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
-                words,
-                TFIDF_C,
-            ),
+            "counts": (vectorizers["counts"], tokens, COUNT_C),
+            "tfidf": (vectorizers["tfidf"], tokens, TFIDF_C),
+            "bigrams": (vectorizers["bigrams"], words, TFIDF_C),
         }
         predictions, rows = reviews.test_rows().assign(majority=np.bincount(reviews.y).argmax()), []
         for name, (vectorizer, (train, test), grid) in tqdm(plans.items(), desc="Baselines"):

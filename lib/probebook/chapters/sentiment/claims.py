@@ -11,8 +11,9 @@ from probebook.chapters.scoring.quoted import printed, stated
 from probebook.chapters.scoring.rows import Claim, Number, Row
 from probebook.chapters.scoring.rules import MARGIN, above, below, compare, differs, every, fact
 from probebook.chapters.sentiment.evidence import Contrast, Language, load_language
-from probebook.chapters.sentiment.spread import formula_error
-from probebook.metrics.intervals import Estimate, bootstrap_mean
+from probebook.chapters.sentiment.formula import formula_error
+from probebook.metrics.intervals import Estimate
+from probebook.metrics.paired import PairedTest, paired_test
 
 VECTORS = "sentiment#one-vector-for-each-review-and-layer"
 AS_POSTED = "sentiment#the-posts-protocol"
@@ -39,6 +40,10 @@ def rows(data: Path) -> Iterator[Row]:
     name = "Fine-tuned accuracy behind the dashed line, as the DistilBERT paper gives it"
     remark = "The book fine-tunes no model."
     yield Row(AS_POSTED, Number(name, references["fine-tuned DistilBERT"], "share", None, remark))
+
+
+def _gain(test: PairedTest) -> Estimate:
+    return Estimate(test.delta, test.low, test.high)
 
 
 def _accuracy(layer: int) -> Contrast:
@@ -71,11 +76,8 @@ def _pretrained(study: Language, post: dict[tuple[str, int], str]) -> Iterator[R
     )
     yield Row(STRICT, number(LAST), Claim(text, above(score, CHANCE), "Accuracy", score, ".1%"))
 
-    test, measure = scores.test(last, first), f"Layer {LAST} minus layer 0"
-    text, rise = (
-        "The pretrained model reads better with depth",
-        Estimate(test.delta, test.low, test.high),
-    )
+    rise, measure = _gain(scores.test(last, first)), f"Layer {LAST} minus layer 0"
+    text = "The pretrained model reads better with depth"
     yield Row(STRICT, number(0), Claim(text, above(rise), measure, rise, "points"))
 
 
@@ -153,7 +155,7 @@ def _layer0(study: Language) -> Iterator[Row]:
 def _limitations(study: Language) -> Iterator[Row]:
     scores, run = study.pretrained.scores, study.pretrained.runs["pretrained"]
     test = scores.test(*(scores.correct("pretrained", LAST, fit) for fit in ("max", "own")))
-    text, gap = "The result depends on the pooling", Estimate(test.delta, test.low, test.high)
+    text, gap = "The result depends on the pooling", _gain(test)
     measure = f"Maximum minus mean, at layer {LAST}"
     yield Row(POOLING, claim=Claim(text, differs(gap), measure, gap, "points"))
 
@@ -172,9 +174,9 @@ def _limitations(study: Language) -> Iterator[Row]:
     yield Row(VECTORS, claim=Claim(text, "untested", remark="The book probes IMDB only."))
 
     scores, names = study.layer0.scores, study.layer0.random
-    worst, *_, best = sorted((1 * scores.correct(name, 0, "own") for name in names), key=np.sum)
+    worst, *_, best = sorted((scores.correct(name, 0, "own") for name in names), key=np.sum)
     level = 1 - 0.05 / comb(len(names), 2)
-    gap = bootstrap_mean(best - worst, scores.films, level=level, seed=scores.seed)
+    gap = _gain(paired_test(best, worst, scores.films, level=level, seed=scores.seed))
     text = "One random model does not settle the baseline"
     measure = f"Best minus worst of {len(names)} at layer 0"
     remark = "The interval is widened for the choice of that pair."

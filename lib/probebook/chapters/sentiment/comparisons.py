@@ -1,17 +1,14 @@
-"""Accuracies and paired tests, from the runs' predictions. They are never loaded."""
+"""Tables of test accuracies, from the runs' predictions. They are never loaded."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from probebook.chapters.sentiment.baselines import BASELINES
-from probebook.chapters.sentiment.pipeline import choose_c
+from probebook.chapters.sentiment.choices import choose_c
 from probebook.metrics.intervals import bootstrap_mean
-from probebook.metrics.paired import PairedTest, holm, paired_test
-from probebook.metrics.rulings import ruling
+from probebook.metrics.paired import PairedTest, paired_test
 
 
 class Scores:
@@ -35,10 +32,10 @@ class Scores:
         columns = self.rows.filter(like=f"layer{layer}.bootstrap")
         return np.array([self.correct(backbone, layer, c.partition(".")[2]) for c in columns])
 
-    def mean(self, values: np.ndarray, name: str = "accuracy") -> dict[str, float]:
-        """The mean over the reviews under ``name``, with its ``low`` and ``high``."""
+    def mean(self, values: np.ndarray) -> dict[str, float]:
+        """The mean over the reviews as ``accuracy``, with its ``low`` and ``high``."""
         estimate = bootstrap_mean(values, self.films, draws=2000, seed=self.seed)
-        return {name: estimate.value, "low": estimate.low, "high": estimate.high}
+        return {"accuracy": estimate.value, "low": estimate.low, "high": estimate.high}
 
     def test(self, correct: np.ndarray, baseline_correct: np.ndarray) -> PairedTest:
         """The paired test of one probe against another."""
@@ -65,8 +62,8 @@ def layer_curve(tuning: pd.DataFrame, predictions: pd.DataFrame, seed: int) -> p
     return pd.DataFrame(rows)
 
 
-def paired_tests(curve: pd.DataFrame, predictions: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """The strict protocol's tests. Each probe has its own C, and Holm's correction covers them all.
+def planned_pairs(curve: pd.DataFrame) -> pd.DataFrame:
+    """Which probe the strict protocol tests against which ``baseline``, under which ``question``.
 
     ``pretraining`` is pretrained minus random at a layer, ``step`` a layer minus the one before,
     and ``depth`` the last layer minus the first.
@@ -77,32 +74,19 @@ def paired_tests(curve: pd.DataFrame, predictions: pd.DataFrame, seed: int) -> p
         pairs += [("step", name, b, name, a) for name in backbones for a, b in pairwise(layers)]
     if len(layers) > 1:
         pairs += [("depth", name, layers[-1], name, layers[0]) for name in backbones]
-    names = ["question", "backbone", "layer", "baseline", "baseline_layer"]
-    rows, scores = [], Scores(predictions, seed)
-    for pair in pairs:
-        test = scores.test(scores.correct(*pair[1:3], "own"), scores.correct(*pair[3:5], "own"))
-        rows.append(dict(zip(names, pair, strict=True)) | asdict(test))
-    return _corrected(rows) if rows else pd.DataFrame(columns=[*names, "delta", "p_holm"])
+    columns = ["question", "backbone", "layer", "baseline", "baseline_layer"]
+    return pd.DataFrame(pairs, columns=columns)
 
 
-def best_layer(tuning: pd.DataFrame) -> int:
-    """The pretrained model's layer with the highest validation accuracy."""
-    pretrained = tuning[tuning["backbone"] == "pretrained"]
-    return int(pretrained.loc[pretrained["validation_accuracy"].idxmax(), "layer"])
-
-
-def against_baselines(
-    predictions: pd.DataFrame, baselines: pd.DataFrame, layer: int, seed: int
-) -> pd.DataFrame:
-    """Each lexical baseline's accuracy, and the pretrained probe's gain over it at ``layer``."""
-    rows, scores = [], Scores(predictions, seed)
+def baseline_accuracies(baselines: pd.DataFrame, layer: int, seed: int) -> pd.DataFrame:
+    """Each lexical baseline's accuracy, beside the ``layer`` that it is to be tested against."""
+    rows = []
     for name in BASELINES:
-        hits = (baselines[name] == baselines["label"]).to_numpy()
-        accuracy, low, high = scores.mean(hits).values()
-        test = scores.test(scores.correct("pretrained", layer, "own"), hits)
-        row = {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
-        rows.append({"baseline": name, "layer": layer} | row | asdict(test))
-    return _corrected(rows)
+        hits = baselines[name] == baselines["label"]
+        estimate = bootstrap_mean(hits, baselines.get("film"), draws=2000, seed=seed)
+        rows.append((name, layer, estimate.value, estimate.low, estimate.high))
+    columns = ["baseline", "layer", "accuracy", "accuracy_low", "accuracy_high"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def variation_curves(predictions: pd.DataFrame, votes: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -130,28 +114,11 @@ def pooling_curves(
         own = scores.correct(backbone, layer, "own")
         for pooling in (own_pooling, *part["pooling"]):
             hits = own if pooling == own_pooling else scores.correct(backbone, layer, pooling)
-            gain = scores.mean(hits.astype(int) - own, "delta")
-            gain = {"delta": gain["delta"], "delta_low": gain["low"], "delta_high": gain["high"]}
+            test = paired_test(hits, own, scores.films, draws=2000, seed=seed)
+            gain = {"delta": test.delta, "delta_low": test.low, "delta_high": test.high}
             key = {"backbone": backbone, "layer": layer, "pooling": pooling}
             rows.append(key | scores.mean(hits) | gain)
     return pd.DataFrame(rows)
-
-
-def nonlinear_gaps(
-    heads: pd.DataFrame, predictions: pd.DataFrame, margin: float, seed: int
-) -> pd.DataFrame:
-    """The nonlinear head that is best on validation against the linear one, with a verdict."""
-    rows, tests, scores = [], [], Scores(predictions, seed)
-    for (backbone, layer), part in heads.groupby(["backbone", "layer"], sort=False):
-        nonlinear = part[part["head"] != "logistic"]
-        head = nonlinear.loc[nonlinear["validation_accuracy"].idxmax(), "head"]
-        linear = scores.correct(backbone, layer, "logistic")
-        tests.append(scores.test(scores.correct(backbone, layer, head), linear))
-        key = {"backbone": backbone, "layer": layer, "head": head}
-        rows.append(key | {"linear_accuracy": linear.mean()} | asdict(tests[-1]))
-    table = _corrected(rows)
-    pairs = zip(tests, table["p_holm"], strict=True)
-    return table.assign(verdict=[ruling(test, margin, p_value=p) for test, p in pairs])
 
 
 def without_duplicates(curve: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -160,10 +127,5 @@ def without_duplicates(curve: pd.DataFrame, predictions: pd.DataFrame) -> pd.Dat
     new = (scores.rows["duplicate"] == 0).to_numpy()
     table = curve[["backbone", "layer", "own_accuracy"]]
     keys = table[["backbone", "layer"]].itertuples(index=False)
-    without = [scores.correct(backbone, layer, "own")[new].mean() for backbone, layer in keys]
-    return table.assign(duplicates=(~new).sum(), accuracy_without=without)
-
-
-def _corrected(rows: Iterable[dict[str, object]]) -> pd.DataFrame:
-    table = pd.DataFrame(rows)
-    return table.assign(p_holm=holm(table["p_value"]))
+    hits = pd.DataFrame({tuple(key): scores.correct(*key, "own") for key in keys})
+    return table.assign(duplicates=(~new).sum(), accuracy_without=hits[new].mean().to_numpy())

@@ -125,7 +125,7 @@ def _compare(
     texts: pd.Series,
     plan: Mapping[int, np.ndarray],
 ) -> Iterator[str]:
-    from probebook.backbones.forward import POOLINGS
+    from probebook.backbones.extraction import POOLINGS
     from probebook.backbones.shards import compute_shard
 
     predictions, weights = run.table(PREDICTIONS), run.arrays("probes.safetensors")

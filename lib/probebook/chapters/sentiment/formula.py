@@ -1,43 +1,41 @@
-"""Statistics over repeats and residuals: random models, orders of coding, the formula's error."""
-
-from dataclasses import asdict
+"""How closely the source's bag-of-words formula follows the probe at layer 0."""
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import SplineTransformer
 
-from probebook.metrics.intervals import mean_interval
+from probebook.chapters.sentiment.pipeline import Sentiment
 
 
-def over_seeds(curve: pd.DataFrame) -> pd.DataFrame:
-    """By layer, the random models' mean accuracy and its change since the first layer.
+def bag_of_words(study: Sentiment) -> pd.DataFrame | None:
+    """For each test review, the layer-0 probe's logit, the formula ``cᵀEw / T``, and the
+    logit again with the review's tokens ``shuffled``.
 
-    The intervals are Student's, over models: the test reviews are the same for all and are not
-    resampled. They need two models or more.
+    ``None`` unless layer 0 is mean-pooled, and as wide as the token embeddings.
     """
-    accuracy = curve.pivot(index="layer", columns="backbone", values="own_accuracy")
-    pretrained, rows = accuracy.pop("pretrained"), []
-    for layer, models in accuracy.iterrows():
-        mean, change = mean_interval(models), mean_interval(models - accuracy.iloc[0])
-        rows.append(
-            {"layer": layer, "models": len(models), "pretrained": pretrained[layer]}
-            | {"accuracy": mean.value, "low": mean.low, "high": mean.high, "sd": models.std()}
-            | {"worst": models.min(), "best": models.max()}
-            | {"change": change.value, "change_low": change.low, "change_high": change.high}
+    s, file = study.settings, "bag_of_words.csv.gz"
+    for backbone in study.fresh("bag_of_words"):
+        from probebook.backbones.extraction import mean_token_embeddings, shuffled_embeddings
+
+        if s.pooling != "mean" or 0 not in backbone.layers:
+            continue
+        test, probe = study.reviews.parts["test"], backbone.run.arrays("probes.safetensors")
+        given = (test["text"].tolist(), backbone.model, s.max_length)
+        bags, Z = mean_token_embeddings(*given), backbone.layer("test", 0)
+        if bags.shape != Z.shape:
+            continue
+        w = probe["layer0.shared.coef"] / probe["layer0.scale"]
+        offset = probe["layer0.shared.intercept"] - probe["layer0.mean"] @ w
+        tokens, _ = backbone.model.tokenize(test["text"].tolist(), s.max_length)
+        table = test[["id", "label"]].assign(
+            tokens=[len(ids) for ids in tokens],
+            logit=Z @ w + offset,
+            formula=bags @ w,
+            shuffled=shuffled_embeddings(*given, s.device, s.seed) @ w + offset,
         )
-    return pd.DataFrame(rows)
-
-
-def compression(codes: pd.DataFrame) -> pd.DataFrame:
-    """Mean compression by backbone and layer, with Student's interval over the orders."""
-    rows = [
-        {"backbone": backbone, "layer": layer, "bits": part["bits"].mean()}
-        | {"baseline_bits": part["baseline_bits"].mean()}
-        | asdict(mean_interval(part["baseline_bits"] / part["bits"]))
-        for (backbone, layer), part in codes.groupby(["backbone", "layer"], sort=False)
-    ]
-    return pd.DataFrame(rows).rename(columns={"value": "compression"})
+        backbone.run.put_table(file, table)
+    return study.joined(file) if all(file in run.files for run in study.runs.values()) else None
 
 
 def formula_error(bags: pd.DataFrame, seed: int, draws: int = 1000) -> pd.DataFrame:
