@@ -9,7 +9,7 @@ import torch
 from probebook.chapters.compact_vit import training
 from probebook.chapters.compact_vit.training import Recipe, train
 from probebook.chapters.compact_vit.vit import Architecture, Block, embed
-from probebook.chapters.datasets.images import load_images
+from probebook.chapters.datasets.images import Images, load_images
 from probebook.storage.locations import cache_folder
 
 SHAPE = Architecture(image_size=16, patch_size=8, width=16, blocks=2, attention_heads=2)
@@ -88,3 +88,11 @@ def test_a_block_equals_torchs_encoder_layer():
     oracle.linear1, oracle.linear2 = block.mlp[1], block.mlp[3]
     torch.testing.assert_close(block(tokens), oracle(tokens))
     torch.testing.assert_close(block(tokens, keep=1), oracle(tokens)[:, :1])
+
+
+def test_the_network_learns_a_label_that_only_colour_shows():
+    labels = np.arange(120) % 3
+    pixels = np.zeros((120, 16, 16, 3), np.uint8)
+    pixels[np.arange(120), :, :, labels] = 200
+    last = train(Images(pixels, labels, np.arange(120)), SHAPE, RECIPE, "cpu")[-1]
+    assert last.accuracy == 1 and embed(last.weights, SHAPE, pixels, "cpu").shape == (120, 16)

@@ -54,7 +54,7 @@ def train(
     folder = cache_folder() / "vit" / name
     wanted = [folder / f"epoch-{epoch:03}.safetensors" for epoch in range(recipe.epochs + 1)]
     found = [sealed.find(path) for path in wanted]
-    model = build_vit(shape, recipe.seed).to(pick_device(device))
+    model = build_vit(shape, images.pixels, recipe.seed).to(pick_device(device))
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=recipe.weight_decay)
     paths = [found[0] or _save(wanted[0], model, optimiser, (math.nan, math.nan, 0.0))]
     total = found[1:].count(None) * len(images)

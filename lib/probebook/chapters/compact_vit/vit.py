@@ -1,4 +1,4 @@
-"""A compact vision transformer (Dosovitskiy et al., 2021) for small grey images."""
+"""A compact vision transformer (Dosovitskiy et al., 2021) for small images."""
 
 import hashlib
 import io
@@ -52,11 +52,11 @@ class Block(nn.Module):
 class ViT(nn.Module):
     """Maps images of bytes to the class token after the final norm; ``head`` serves training."""
 
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, shape: Architecture, channels: int) -> None:
         super().__init__()
         self.image_size = shape.image_size
         patches = (shape.image_size // shape.patch_size) ** 2
-        self.patches = nn.Conv2d(1, shape.width, shape.patch_size, stride=shape.patch_size)
+        self.patches = nn.Conv2d(channels, shape.width, shape.patch_size, stride=shape.patch_size)
         self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, shape.width))
         self.positions = nn.Parameter(0.02 * torch.randn(1, patches + 1, shape.width))
         self.blocks = nn.ModuleList(
@@ -67,7 +67,8 @@ class ViT(nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         """Features of shape (images, width)."""
-        images = pixels[:, None] / 127.5 - 1
+        planes = pixels[:, None] if pixels.ndim == 3 else pixels.permute(0, 3, 1, 2).contiguous()
+        images = planes / 127.5 - 1
         images = functional.interpolate(images, size=self.image_size, mode="bilinear")
         patches = self.patches(images).flatten(2).transpose(1, 2)
         tokens = torch.cat([self.class_token.expand(len(pixels), -1, -1), patches], dim=1)
@@ -78,11 +79,11 @@ class ViT(nn.Module):
         return self.norm(tokens[:, 0])
 
 
-def build_vit(shape: Architecture, seed: int) -> ViT:
-    """A fresh network, drawn without touching torch's global random state."""
+def build_vit(shape: Architecture, pixels: np.ndarray, seed: int) -> ViT:
+    """A fresh network for images like ``pixels``. It leaves torch's global random state alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return ViT(shape)
+        return ViT(shape, channels=1 if pixels.ndim == 3 else pixels.shape[3])
 
 
 def embed(
@@ -97,7 +98,7 @@ def embed(
     With ``every_block``, the class token after each block instead: (images, blocks, width).
     """
     where = pick_device(device)
-    model = build_vit(shape, seed=0)
+    model = build_vit(shape, pixels, seed=0)
     model.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     model.to(where).eval()
     tokens: list[torch.Tensor] = []

@@ -1,4 +1,4 @@
-"""MNIST (LeCun, Cortes and Burges) and Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017)."""
+"""MNIST (LeCun, Cortes and Burges), Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017) and CIFAR-10."""
 
 import gzip
 import hashlib
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from probebook.chapters.datasets import cifar
 from probebook.chapters.datasets.fetch import DataError, fetch, packaged_file
 
 ADDRESSES = {
@@ -33,6 +34,7 @@ CHECKSUMS = {
 SIZES = {
     "mnist": (60_000, 10_000),
     "fashion-mnist": (60_000, 10_000),
+    "cifar10": (50_000, 10_000),
     "mnist-sample": (4_000, 1_000),
 }
 _GARMENTS = "T-shirt trouser pullover dress coat sandal shirt sneaker bag boot"
@@ -40,7 +42,10 @@ _GARMENTS = "T-shirt trouser pullover dress coat sandal shirt sneaker bag boot"
 
 @dataclass(frozen=True)
 class Images:
-    """Grey images of 28 by 28 bytes, their labels, and their rows in the file they came from."""
+    """Images, their labels, and their rows in the part they came from.
+
+    ``pixels`` are bytes: (images, height, width) if grey, with a last axis of three if in colour.
+    """
 
     pixels: np.ndarray
     labels: np.ndarray
@@ -60,6 +65,8 @@ class Images:
 
 def class_names(name: str) -> list[str]:
     """What labels 0 to 9 stand for."""
+    if name == "cifar10":
+        return cifar.CLASSES.split()
     return _GARMENTS.split() if name == "fashion-mnist" else [str(digit) for digit in range(10)]
 
 
@@ -71,6 +78,9 @@ def load_images(name: str, split: str, download: bool = True) -> Images:
         raise ValueError(f"split must be 'train' or 'test', not {split!r}.")
     if name == "mnist-sample":
         return _sample(split)
+    if name == "cifar10":
+        pixels, labels = cifar.load_cifar10(split, download)
+        return Images(pixels, labels, np.arange(len(labels)))
     prefix = "train" if split == "train" else "t10k"
     pixels = _read_idx(name, f"{prefix}-images", 3, download)
     labels = _read_idx(name, f"{prefix}-labels", 1, download).astype(np.int64)
