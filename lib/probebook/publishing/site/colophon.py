@@ -27,19 +27,21 @@ def show_colophon(run: Run, chapter: str, site: str, seconds: float, has_quick_r
         f"**Download** {' · '.join(links)}",
         f"This page was computed {source}. With its solutions, that took {_duration(seconds)}.",
     ]
+    quick_page = f"{PREFIX}{chapter}.ipynb"
     if stored:
+        result = f" ([here is the result]({quick_page}))" if has_quick_run else ""
         head = "| Committed run | Recorded time | Regenerate it with |\n|---|---|---|"
         blocks += [
             "\n".join([head, *stored]),
             "A recorded time adds up all steps, also those that shared the machine or were taken "
             "from the cache. To run the chapter from raw data on a small sample, in minutes"
-            + f" ([here is the result]({PREFIX}{chapter}.ipynb))" * has_quick_run
-            + ":",
+            f"{result}:",
         ]
     else:
-        blocks[-1] += f" There is also a [quick run]({PREFIX}{chapter}.ipynb)." * has_quick_run
+        if has_quick_run:
+            blocks[-1] += f" There is also a [quick run]({quick_page})."
         blocks[-1] += " To repeat it:"
-    profile = " --profile quick" * bool(stored)
+    profile = " --profile quick" if stored else ""
     blocks.append(f"```bash\nprobebook run {chapter}{profile} --out out/{chapter}\n```")
     display(Markdown("\n\n".join(blocks)))
 

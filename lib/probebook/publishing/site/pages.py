@@ -43,7 +43,9 @@ def with_colophon(
 ) -> list[NotebookNode]:
     """End the chapter with its downloads, its run time and the commands that repeat it."""
     arguments = f"report.run, {chapter!r}, {str(site)!r}, _clock() - _start, {has_quick_run}"
-    code = f"from probebook.publishing.site.colophon import show_colophon\nshow_colophon({arguments})"
+    code = (
+        f"from probebook.publishing.site.colophon import show_colophon\nshow_colophon({arguments})"
+    )
     return [
         _unseen("from time import perf_counter as _clock\n_start = _clock()"),
         *cells,
