@@ -4,6 +4,8 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from probebook.chapters import committed
+from probebook.chapters.readability.settings import ReadabilitySettings
 from probebook.cli import app
 from probebook.publishing import reproduce
 from probebook.publishing.launch import ChapterError, chapters
@@ -91,3 +93,24 @@ def test_reproduce_keeps_the_named_sentiment_run_and_those_that_were_missing(tmp
         "pretrained": ("layer0/pretrained", "sentiment-imdb-random"),
         "random-1": ("layer0/random-1", "sentiment-imdb-random"),
     }
+
+
+def test_further_seeds_are_kept_slim_and_never_loaded_as_the_chapters_run(tmp_path, monkeypatch):
+    def chapter(name, given, out):
+        run = new_run(name, ReadabilitySettings.parse(given).recorded())
+        names = ["tuning.csv", "conformal_sets.csv.gz", "figures/a.png"]
+        names += [f"checkpoints/epoch-{epoch}.safetensors" for epoch in (10, 20)]
+        run.files = dict.fromkeys(names, b"")
+        save_run(run, out)
+
+    for module in (reproduce, committed):
+        monkeypatch.setattr(module, "book_root", lambda: tmp_path)
+    monkeypatch.setattr(reproduce, "execute", chapter)
+    assert probebook("reproduce", "readability-mnist-seeds").exit_code == 0
+    kept = committed.committed_runs("readability", slim=True)
+    assert [(folder.name, given["seed"]) for folder, given in kept.items()] == [
+        (str(seed), seed) for seed in range(44, 48)
+    ]
+    assert set(load_run(min(kept)).files) == {"tuning.csv", "checkpoints/epoch-20.safetensors"}
+    settings = ReadabilitySettings.parse({"seed": 44, "out_dir": tmp_path / "out"})
+    assert settings.open_run(settings.recorded()).fresh

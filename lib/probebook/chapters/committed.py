@@ -8,10 +8,18 @@ from probebook.storage.locations import book_root
 from probebook.storage.runs import CONFIG, read_config
 
 
-def committed_runs(chapter: str) -> dict[Path, dict[str, object]]:
-    """The folder and the settings of each committed run of ``chapter``."""
-    folders = (path.parent for path in sorted(book_root().glob(f"data/{chapter}-*/**/{CONFIG}")))
-    return {folder: read_config(folder)["settings"] for folder in folders}
+def committed_runs(chapter: str, slim: bool = False) -> dict[Path, dict[str, object]]:
+    """The folder and the settings of each committed run of ``chapter``.
+
+    A slim run lacks records that the chapter needs, so it is listed only if ``slim`` is set.
+    """
+    paths = sorted(book_root().glob(f"data/{chapter}-*/**/{CONFIG}"))
+    configs = {path.parent: read_config(path.parent) for path in paths}
+    return {
+        folder: config["settings"]
+        for folder, config in configs.items()
+        if slim or not config.get("slim")
+    }
 
 
 def run_name(folder: Path) -> str:

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from probebook.chapters.readability.backbones import FURTHER_SEEDS, slim
 from probebook.chapters.sentiment.settings import SentimentSettings
 from probebook.publishing.launch import chapters, execute
 from probebook.publishing.scorecard import scorecard_csv
@@ -13,11 +14,13 @@ from probebook.storage.runs import CONFIG, Run, load_run, new_run, save_run
 
 _DEFAULTS = SentimentSettings.parse({})
 _ALONE: dict[str, object] = {"random_seeds": "none"}
+_SEEDS = "readability-mnist-seeds"
 # The pretrained model comes first: the later sentiment runs load it, and compute only their own.
 RUNS: dict[str, dict[str, object]] = {
     "nonlinear": {},
     "readability-mnist": {"dataset": "mnist"},
     "readability-fashion-mnist": {"dataset": "fashion-mnist"},
+    **{f"{_SEEDS}/{seed}": {"dataset": "mnist", "seed": seed} for seed in FURTHER_SEEDS},
     "calibration-verdicts": {},
     "sentiment-imdb-pretrained": _ALONE,
     "sentiment-imdb-lexical": _ALONE,
@@ -30,6 +33,8 @@ RUNS: dict[str, dict[str, object]] = {
 
 def reproduce(name: str) -> list[Path]:
     """Compute one of ``RUNS``; return what it replaced in ``data/``."""
+    if name == _SEEDS:
+        return [folder for seed in FURTHER_SEEDS for folder in reproduce(f"{_SEEDS}/{seed}")]
     if name not in RUNS:
         raise SettingsError(f"Unknown run {name!r}. {suggestion(name, RUNS)}")
     chapter, data = name.partition("-")[0], book_root() / "data"
@@ -58,7 +63,8 @@ def reproduce(name: str) -> list[Path]:
         for each, folder in finished.items():
             with replace_folder(data / each) as draft:
                 for config in sorted(folder.rglob(CONFIG)):
-                    save_run(load_run(config.parent), draft / config.parent.relative_to(folder))
+                    run, place = load_run(config.parent), draft / config.parent.relative_to(folder)
+                    save_run(slim(run) if each.startswith(_SEEDS) else run, place)
     return [data / each for each in finished]
 
 

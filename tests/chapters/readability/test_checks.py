@@ -8,7 +8,8 @@ from probebook.chapters.compact_vit import vit
 from probebook.chapters.datasets import images
 from probebook.chapters.readability import checks as readability
 from probebook.chapters.readability import comparisons, uncertainty
-from probebook.storage.runs import save_run
+from probebook.chapters.readability.backbones import slim
+from probebook.storage.runs import load_run, save_run
 
 RUN, PREDICTIONS = "readability-small", "predictions.csv.gz"
 
@@ -130,3 +131,20 @@ def test_a_missing_or_damaged_file_fails_without_a_traceback(data, outcome, file
     path = data / RUN / file
     path.unlink() if content is None else path.write_bytes(content)
     assert file in outcome(data).failed[0]
+
+
+def test_a_slim_run_is_checked_at_its_last_checkpoint_and_says_what_is_not(data, forge, outcome):
+    full = load_run(data / RUN)
+    last = full.config["settings"]["checkpoints"][-1]
+    save_run(slim(full), data / RUN)
+    assert len(list((data / RUN).glob("checkpoints/*"))) == 1
+    result = outcome(data)
+    assert len(result.passed) == 4 and not result.failed and "keep no sets" in result.text
+
+    def blind(run):
+        weights = run.arrays("linear_heads.safetensors")
+        weights[f"epoch{last}.tuned.logistic.coef"] *= -1
+        run.put_arrays("linear_heads.safetensors", weights)
+
+    forge(data / RUN, blind)
+    assert f"epoch{last}.tuned.logistic is" in outcome(data).failed[0]

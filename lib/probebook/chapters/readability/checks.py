@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -29,14 +29,19 @@ def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     images = cache(partial(_images, settings))
     yield attempt(
         name,
-        "accuracies, paired tests, verdicts and coverage follow from the predictions and sets",
+        "accuracies, paired tests and verdicts follow from the predictions",
         lambda: _statistics(run, name, settings),
     )
-    yield attempt(
-        name,
-        "every conformal set that is not empty holds its head's prediction",
-        lambda: _sets(run, name),
-    )
+    if slim := run.config.get("slim"):
+        limit = "the checkpoints before the last, and all conformal tables, as they keep no sets"
+        yield Finding("limit", "slim runs", limit)
+    else:
+        yield attempt(
+            name,
+            "coverage follows from the conformal sets, and each holds its head's prediction",
+            lambda: chain(_coverage(run, name), _sets(run, name)),
+        )
+    epochs = settings.checkpoints[-1:] if slim else settings.checkpoints
     yield attempt(
         name,
         f"the splits, and every id and label, are those of {settings.dataset}",
@@ -44,9 +49,9 @@ def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     )
     yield attempt(
         name,
-        f"each checkpoint and linear head gives its predictions on {min(IMAGES, settings.n_test):,}"
-        " random images and on doubtful ones",
-        lambda: _predictions(run, name, settings, images()["test"], rng),
+        "each kept checkpoint and its linear heads give their predictions on "
+        f"{min(IMAGES, settings.n_test):,} random images and on doubtful ones",
+        lambda: _predictions(run, name, settings, epochs, images()["test"], rng),
     )
     for limit in (
         "training and tuning, and the geometry, PCA, separability and set-size tables",
@@ -64,19 +69,26 @@ def _images(settings: ReadabilitySettings) -> dict[str, Images]:
 
 
 def _statistics(run: Run, name: str, settings: ReadabilitySettings) -> Iterator[str]:
-    predictions, sets = run.table(_PREDICTIONS), run.table(_SETS)
+    predictions = run.table(_PREDICTIONS)
     results = as_stored(comparisons.head_results(run.table("tuning.csv"), predictions))
     resampling = settings.bootstrap_draws, settings.seed
     tests = as_stored(comparisons.paired_tests(results, predictions, *resampling))
     verdicts = comparisons.verdicts(tests, settings.margin)
+    tables = {"head_results.csv": results, "paired_tests.csv": tests, "verdicts.csv": verdicts}
+    return _stored(run, name, tables)
+
+
+def _coverage(run: Run, name: str) -> Iterator[str]:
+    sets, last = run.table(_SETS), run.table("verdicts.csv").iloc[-1]
     tables = {
-        "head_results.csv": results,
-        "paired_tests.csv": tests,
-        "verdicts.csv": verdicts,
         "conformal_results.csv": uncertainty.conformal_results(sets),
-        "conformal_class_coverage.csv": uncertainty.class_coverage(sets, verdicts.iloc[-1]),
+        "conformal_class_coverage.csv": uncertainty.class_coverage(sets, last),
         "conformal_examples.csv": uncertainty.conformal_examples(sets),
     }
+    return _stored(run, name, tables)
+
+
+def _stored(run: Run, name: str, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     for file, table in tables.items():
         yield from differences(f"{name}/{file}", run.table(file), as_stored(table))
 
@@ -109,14 +121,19 @@ def _labels(run: Run, name: str, images: dict[str, Images]) -> Iterator[str]:
 
 
 def _predictions(
-    run: Run, name: str, settings: ReadabilitySettings, test: Images, rng: np.random.Generator
+    run: Run,
+    name: str,
+    settings: ReadabilitySettings,
+    epochs: tuple[int, ...],
+    test: Images,
+    rng: np.random.Generator,
 ) -> Iterator[str]:
     from probebook.chapters.compact_vit import vit
 
     predictions, weights = run.table(_PREDICTIONS), run.arrays("linear_heads.safetensors")
     shape = vit.Architecture(**run.config["architecture"])
     kinds = list(product(("untuned", "tuned"), (head for head in LINEAR if head in settings.heads)))
-    for epoch in settings.checkpoints:
+    for epoch in epochs:
         probes = [probe_name(epoch, *kind) for kind in kinds]
         right = predictions.filter(like=f"epoch{epoch}.").eq(predictions["label"], axis=0)
         drawn = [sampling.uniform(len(predictions), IMAGES, rng)]

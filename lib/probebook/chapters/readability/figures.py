@@ -1,6 +1,7 @@
 """Figures of the readability chapter: accuracy, gains and geometry."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,12 @@ from probebook.plotting.looks import CONDITIONS, REFERENCE
 from probebook.plotting.style import bars, legend_below, panels, percent
 
 HEADS = {head: each["label"] for head, each in looks.HEADS.items()}
-DATASETS = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "mnist-sample": "MNIST sample"}
+DATASETS = {
+    "mnist": "MNIST",
+    "fashion-mnist": "Fashion-MNIST",
+    "cifar10": "CIFAR-10",
+    "mnist-sample": "MNIST sample",
+}
 
 
 def look(head: str) -> dict[str, Any]:
@@ -25,7 +31,7 @@ def look(head: str) -> dict[str, Any]:
 
 def dataset_look(dataset: str) -> dict[str, Any]:
     """A data set's colour, marker and label, for points that no line joins."""
-    return CONDITIONS[dataset == "fashion-mnist"] | {"linestyle": "", "label": DATASETS[dataset]}
+    return CONDITIONS[list(DATASETS).index(dataset)] | {"linestyle": "", "label": DATASETS[dataset]}
 
 
 def by_epoch(ax: Any, table: pd.DataFrame) -> pd.Series:
@@ -154,6 +160,32 @@ def best_gain_vs_linear_error(verdicts: pd.DataFrame) -> Figure:
     ax.margins(y=0.1)
     style.plain_log(ax.xaxis)
     legend_below(figure)
+    return figure
+
+
+def over_backbones(table: pd.DataFrame) -> Figure:
+    """The best linear head's error, ρ and the strict comparison, for each backbone's ``seed``."""
+    figure, (error, ratio, gain) = panels(3, 3.5, width_ratios=(1, 1, 1.7))
+    margin, seeds = 100 * table["margin"].iloc[0], table.groupby("seed")
+    gain.axhspan(-margin, margin, color=looks.GREY, alpha=0.15, lw=0, label="equivalence margin")
+    _gain_axis(gain)
+    for ax in figure.axes:
+        x = by_epoch(ax, table)
+    for index, ((seed, part), marker) in enumerate(zip(seeds, cycle("osD^v"))):
+        marks: dict[str, Any] = {"marker": marker, "ms": 3.5, "lw": 0.8, "label": f"seed {seed}"}
+        marks["color"] = "black" if index == 0 else looks.GREY
+        marks["mfc"] = "black" if index == 0 else "white"
+        error.plot(x[part.index], 100 * (1 - part["baseline_accuracy"]), **marks)
+        ratio.plot(x[part.index], part["rho_test"], **marks)
+        shifted = x[part.index] + 0.15 * (index - (seeds.ngroups - 1) / 2)
+        errors = bars(part, "delta", 100)
+        gain.errorbar(shifted, 100 * part["delta"], errors, ls="", capsize=0, **marks)
+    error.set(title="Best linear head", ylabel="test error (%, log scale)", yscale="log")
+    ratio.set(title="Within/between", ylabel="ρ (log scale)", yscale="log")
+    gain.set_title("Nonlinear gain")
+    for ax in (error, ratio):
+        style.plain_log(ax.yaxis)
+    legend_below(figure, 6)
     return figure
 
 

@@ -62,15 +62,15 @@ def pca_stepper(points: pd.DataFrame, names: Sequence[str]) -> str:
 
 def disagreements(table: pd.DataFrame, pixels: np.ndarray, names: Sequence[str]) -> Figure:
     """Each image under its true label, and above both heads' answers; a right one is bold."""
-    rows = -(-len(table) // 10)
+    rows, size = -(-len(table) // 10), pixels.shape[1]
     figure, axes = panels(10, 1.25 * rows + 0.1, rows, squeeze=False)
     for ax in axes.flat:
         ax.set_axis_off()
     for ax, image, row in zip(axes.flat, pixels, table.itertuples(), strict=False):
         ax.imshow(image, cmap="gray_r")
         ax.set_title(names[row.label], loc="center", fontsize=9, pad=2)
-        for y, (family, look) in zip((32, 38), FAMILIES.items(), strict=True):
+        for y, (family, look) in zip((1.16 * size, 1.38 * size), FAMILIES.items(), strict=True):
             guess = getattr(row, family)
             weight = "bold" if guess == row.label else "normal"
-            ax.text(14, y, names[guess], c=look["color"], weight=weight, ha="center", size=9)
+            ax.text(size / 2, y, names[guess], c=look["color"], weight=weight, ha="center", size=9)
     return figure

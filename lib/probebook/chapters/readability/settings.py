@@ -28,8 +28,8 @@ class ReadabilitySettings(StudySettings):
         "trees": 100,
     }
 
-    dataset: Literal["mnist", "fashion-mnist", "mnist-sample"] = "mnist"
-    """`mnist`, `fashion-mnist`, or the packaged `mnist-sample`."""
+    dataset: Literal["mnist", "fashion-mnist", "cifar10", "mnist-sample"] = "mnist"
+    """`mnist`, `fashion-mnist`, `cifar10`, or the packaged `mnist-sample`."""
     n_train: int = Field(55_000, ge=100)
     """Images that train the backbone."""
     n_validation: int = Field(5_000, ge=50)

@@ -47,7 +47,7 @@ def show_colophon(run: Run, chapter: str, site: str, seconds: float, has_quick_r
 
 
 def _stored_runs(chapter: str, files: Path) -> Iterator[str]:
-    for name in dict.fromkeys(run_name(folder) for folder in committed_runs(chapter)):
+    for name in dict.fromkeys(run_name(folder) for folder in committed_runs(chapter, slim=True)):
         data = book_root() / "data"
         shutil.make_archive(str(files / name), "zip", data, name)
         configs = [read_config(path.parent) for path in (data / name).rglob(CONFIG)]
