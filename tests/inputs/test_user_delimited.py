@@ -4,7 +4,7 @@ import hashlib
 import numpy as np
 import pytest
 
-from probebook.inputs import delimited, encoding, limits
+from probebook.inputs import encoding, limits
 
 Z = [[[i * 0.25 - 1.5, i % 3]] for i in range(12)]
 Y = ["cat", "café"] * 6
@@ -36,6 +36,7 @@ SAVED = {
     "blank rows": CLEAN.replace("\n", "\n \n,,\n"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "separator after rows only": CLEAN.replace("t\n", "t,\n").replace("é\n", "é,\n"),
+    "separator after some rows": CLEAN.replace("t\n", 't,"", \n'),
     "names": CLEAN.replace("width,valid,label", " width ,valid, LABEL "),
     "minus sign": CLEAN.replace("-", "−"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
@@ -72,8 +73,7 @@ def test_how_a_file_was_read_is_noted(read):
     )
 
 
-def test_numbers_are_exact_across_batches(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BATCH_CELLS", 10)
+def test_numbers_are_exact(read):
     values = np.random.default_rng(0).normal(size=(12, 3)) * [1e-9, 1, 1e9]
     table = [[0, 1, 2, "y"]] + [[*row, i % 2] for i, row in enumerate(values.tolist())]
     np.testing.assert_array_equal(read(table).Z[:, 0], values)
@@ -95,6 +95,79 @@ def test_tsv_without_quoting(read):
     texts = ['"Well", she said', '"never closed', *"abcdefgh"]
     table = [["text", "label"]] + [[text, i % 2] for i, text in enumerate(texts)]
     assert read(table, "data.tsv", sep="\t", text="text").texts == texts
+
+
+def with_stray_quotes(opens, closes):
+    texts = [f"review {i}" for i in range(30)]
+    texts[opens] = '"an opening quote'
+    texts[closes] = 'a closing one"'
+    return texts
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["label last", "label first"])
+@pytest.mark.parametrize(("opens", "closes"), [(3, 4), (3, 12), (5, 25), (15, 29)])
+def test_stray_quotes_lose_no_rows(read, refusal, order, opens, closes):
+    texts, labels = with_stray_quotes(opens, closes), [i // 10 for i in range(30)]
+    table = [row[::order] for row in [("text", "label"), *zip(texts, labels, strict=True)]]
+    examples = read(table, "data.tsv", sep="\t", text="text")
+    assert (examples.texts, examples.y.tolist()) == (texts, labels)
+    assert examples.notes == ("The file does not quote its cells, so quotes are part of them.",)
+    for sep in (",", ", ", ";", "|"):
+        assert f"row {opens + 2}: a quote opens here" in refusal(table, sep=sep, text="text")
+
+
+@pytest.mark.parametrize("sep", [",", "\t"])
+def test_stray_quotes_are_found_among_texts_of_several_lines(refusal, sep):
+    texts = ['"two\nlines"', *with_stray_quotes(3, 12)]
+    table = [["text", "label"]] + [[text, i % 2] for i, text in enumerate(texts)]
+    assert "row 6: a quote opens here" in refusal(table, sep=sep, text="text")
+
+
+def test_a_quote_on_a_row_of_its_own_is_a_word(read):
+    words = ["He", "said", '"', "no", '"', "twice"] * 5
+    table = [["word", "label"]] + [[word, int(word == '"')] for word in words]
+    assert read(table, "data.tsv", sep="\t", text="word").texts == words
+
+
+@pytest.mark.parametrize("sep", [",", "\t"])
+@pytest.mark.parametrize("order", [1, -1], ids=["label last", "label first"])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Well, no\nI said"],
+        ["def f():\n\treturn"],
+        ["Ballot\nAnn,yes\nBob,no\nThat is all"],
+        ["Ann,yes\nThat is all", "two\nlines"],
+    ],
+)
+def test_texts_whose_lines_resemble_rows(read, sep, order, texts):
+    texts = [*texts, *"abcdefghij"]
+    table = [["text", "label"]] + [[f'"{t}"', ["yes", "no"][i % 2]] for i, t in enumerate(texts)]
+    examples = read([row[::order] for row in table], sep=sep, text="text")
+    assert (examples.texts, examples.notes) == (texts, ())
+
+
+def test_quotes_around_every_cell_mark_a_text_as_real(read):
+    texts = ["Ann,1\nBob", *"abcdefghij"]
+    table = [["text", "label"]] + [[f'"{text}"', f'"{i % 2}"'] for i, text in enumerate(texts)]
+    assert read(table, text="text").texts == texts
+
+
+@pytest.mark.parametrize("name", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["é", "café", "caf€", "€x", "aÉb c", "don’t", "½", "\x1b[0m"])
+def test_one_odd_letter_in_a_short_file(read, name, word):
+    texts = [*(f"t{i}" for i in range(11)), word]
+    content = "text,label\n" + "".join(f"{text},{i % 2}\n" for i, text in enumerate(texts))
+    assert read(content.encode(name), text="text").texts == texts
+
+
+def test_words_that_look_like_numbers_stay_words(read):
+    ids = ["NA", "007", "1e3", *"abcdefghijkl"]
+    words = ["NA", "007", "1e3"] * 5
+    table = [["id", "text", "label"], *zip(ids, words, ["007", "1e3", "x"] * 5, strict=True)]
+    examples = read(table, text="text")
+    assert (examples.ids.tolist(), examples.texts) == (ids, words)
+    assert examples.y.tolist() == ["007", "1e3", "x"] * 5
 
 
 def test_labels_y_and_n_are_not_taken_for_the_header(read, refusal):
@@ -127,6 +200,10 @@ def test_rows_are_numbered_as_in_a_spreadsheet(refusal, first):
         (CLEAN.replace("valid", ""), "row 1: column 2 has values but no name"),
         (CLEAN.encode()[:-2], "line 13: the text is cut short"),
         (CLEAN.encode("utf-16")[:-1], "line 13: the text is cut short"),
+        ((CLEAN + "10,0,”café”").encode()[:-1], "line 14: the text is cut short"),
+        ((CLEAN + "0,0,”café”").encode()[:-1], "line 14: the text is cut short"),
+        (b"\xef\xbb\xbf" + CLEAN.encode("cp1252"), "line 3: the text is cut short, damaged"),
+        (CLEAN.replace("é", "e").encode("utf-16-be")[:-1], "line 13: the text is cut short"),
         (b"PK\3\4 a workbook", "it is not a text file"),
         (
             SEMICOLONS.replace("-1,0", "1.234"),

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from probebook.inputs import limits
+from probebook.inputs.jsonl import read_jsonl
 
 Z = np.random.default_rng(0).normal(size=(12, 3, 4)).astype(np.float32)
 Y = [0, 1] * 6
@@ -132,6 +133,37 @@ def test_jsonl(read, encoding):
 )
 def test_bad_jsonl(refusal, last, message):
     assert message in refusal("\n".join([*LINES, "", last]), "data.jsonl", text="text")
+
+
+def jsonl(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_keys_that_a_line_lacks_take_no_room(tmp_path, nested):
+    records = [{f"key {i}": 0.5} for i in range(1000)]
+    path = tmp_path / "data.jsonl"
+    path.write_text(jsonl({"more": [record]} if nested else record for record in records))
+    columns = read_jsonl(path, []).columns.values()
+    assert sum(column.nbytes for column in columns) < 2 * path.stat().st_size
+
+
+def test_a_key_of_its_own_on_each_line(read, refusal):
+    content = jsonl({"text": f"t{i}", "label": i % 2, f"key {i}": i} for i in range(1000))
+    line = refusal(content, "data.jsonl", ignore=["text"])
+    assert "column 'key 0', line 2: the number is missing" in line
+    assert read(content, "data.jsonl", text="text").texts == [f"t{i}" for i in range(1000)]
+
+
+def test_a_key_that_some_lines_lack(read, refusal):
+    records = [{"x": 0.1 + i / 7, "label": i % 2} for i in range(12)]
+    records[4] |= {"id": 7, "remark": None}
+    examples = read(jsonl(records), "data.jsonl")
+    assert examples.Z.ravel().tolist() == [record["x"] for record in records]
+    assert examples.ids.tolist() == [*range(12)]
+    assert examples.notes[-1] == "The column 'remark' is left out: it is empty."
+    del records[6]["x"]
+    assert "column 'x', line 7: the number is missing" in refusal(jsonl(records), "data.jsonl")
 
 
 def test_numbers_are_not_texts(refusal, frame):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from probebook.inputs.arrays import Column
+from probebook.inputs.arrays import Column, column
 from probebook.inputs.examples import Examples, assemble, identifies
 from probebook.inputs.labels import check_texts, folded
 from probebook.inputs.leaks import counts_rows, named_as_id
@@ -38,20 +38,22 @@ def table_examples(table: Table, request: Request, notes: list[str]) -> Examples
 def _set_ids_aside(
     table: Table, names: list[str], notes: list[str]
 ) -> tuple[Column | None, dict[str, np.ndarray]]:
-    """The best id column, and the columns that are no ids, as numbers."""
+    """The best id column, and the columns that are no ids, as numbers; NaN if they have gaps."""
     others, ids = {}, {}
     for name in names:
+        complete = name not in table.sparse
+        values = numbers(table.columns[name]) if complete else np.array([np.nan])
         if name in table.index:
             reason = "it is the table's index"
         elif named_as_id(name):
             reason = "its name is that of an id"
-        elif counts_rows(values := numbers(table.columns[name])):
+        elif counts_rows(values):
             reason = "its distinct whole numbers count the rows, as an id's do"
         else:
             others[name] = values
             continue
-        if identifies(column := table.typed(name)):
-            ids[name] = column
+        if complete and identifies(typed := table.typed(name)):
+            ids[name] = typed
         else:
             reason += " (if its values mark related examples, give it as --group)"
         notes.append(f"The column {shown(name)} is not a feature: {reason}.")
@@ -70,10 +72,11 @@ def _features(
     for name, values in columns.items():
         if np.isfinite(values).all():
             features[name] = values
-        elif any(cell is not None for cell in table.verbatim(name).values):
-            raise _not_numeric(table, name, np.isfinite(values))
-        else:
-            notes.append(f"The column {shown(name)} is left out: it is empty.")
+            continue
+        cells = column(table.columns[name].to_pylist(), table.at(name)).values
+        if any(cell is not None for cell in cells):
+            raise _not_numeric(table, name)
+        notes.append(f"The column {shown(name)} is left out: it is empty.")
     if not features:
         raise table.place.error("no column is left to be a feature; for texts, give --text.")
     check_decimal_mark(table, list(features), notes)
@@ -83,7 +86,8 @@ def _features(
     return features
 
 
-def _not_numeric(table: Table, name: str, finite: np.ndarray) -> InputError:
+def _not_numeric(table: Table, name: str) -> InputError:
+    finite = np.isfinite(numbers(table.dense(name)))
     at = int(finite.argmin())
     cell = table.verbatim(name).values[at]
     if pa.types.is_nested(table.columns[name].type):

@@ -1,53 +1,63 @@
 """Text files in the encodings that editors and spreadsheets write."""
 
-import codecs
-import io
+import json
+import math
+from codecs import BOM_UTF8
 from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from probebook.inputs.limits import MAX_TEXT_BYTES, at_most
 from probebook.inputs.places import Place
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 # Zip and Excel, old Excel, gzip, Parquet, numpy and pickle.
 _BINARY = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"\x93NUMPY", b"\x80\4")
 
 
-def open_text(path: Path, notes: list[str]) -> io.TextIOWrapper:
+def read_text(path: Path, notes: list[str]) -> str:
     """The file's text, with every kind of line end read as a line feed."""
     place = Place(str(path), "line")
     at_most(path.stat().st_size, MAX_TEXT_BYTES, "bytes", place)
     content = path.read_bytes()
     if content.startswith(_BINARY):
         raise place.error("it is not a text file, whatever its name says; export it again.")
-    encoding = _encoding(content, notes)
-    try:
-        content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, "replace").count("\n") + 1
+    # A table need not read like any language, so every encoding that fits its bytes is kept.
+    matches = from_bytes(
+        content,
+        cp_isolation=_ENCODINGS,
+        threshold=math.inf,
+        language_threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    # The library's own best is the one most like prose, which may read UTF-8's € as â‚¬.
+    match = min(
+        matches,
+        key=lambda each: (not _has_lines(each), _ENCODINGS.index(each.encoding)),
+        default=None,
+    )
+    if match is None or _is_damaged(content, match):
+        readable = content.decode(json.detect_encoding(content), "replace")
         problem = "the text is cut short, damaged or in an unknown encoding; save it as UTF-8."
-        raise place.error(problem, line) from error
-    return io.TextIOWrapper(io.BytesIO(content), encoding)
+        raise place.error(problem, readable.partition("\ufffd")[0].count("\n") + 1)
+    if match.encoding == "cp1252":
+        notes.append("The file is not UTF-8, so it is read as Windows-1252.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(content: bytes, notes: list[str]) -> str:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    even, odd = content[0:256:2].count(0), content[1:256:2].count(0)
-    if abs(even - odd) > len(content[:256]) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if content.isascii():
-        return "utf-8"
-    # UTF-8 with a few damaged bytes would pass for Windows-1252, with all its accents garbled.
-    text = content.decode(errors="ignore")
-    damaged = len(content) - len(text.encode())
-    if damaged <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
-    notes.append("The file is not UTF-8, so it is read as Windows-1252.")
-    return "cp1252"
+def _has_lines(match: CharsetMatch) -> bool:
+    text = str(match)
+    return ("\n" in text or "\r" in text) and "\0" not in text[:100]
+
+
+def _is_damaged(content: bytes, match: CharsetMatch) -> bool:
+    """Unicode that is cut short or damaged often fits another encoding, and is garbled in it."""
+    if match.encoding in ("utf_16_le", "utf_16_be"):
+        return not _has_lines(match)
+    if str(match)[:100].count("\0") > 10:
+        return True
+    if match.encoding != "cp1252":
+        return False
+    utf8 = content.decode(errors="ignore")
+    accents = len(utf8) - len(utf8.encode("ascii", "ignore"))
+    return content.startswith(BOM_UTF8) or len(content) - len(utf8.encode()) <= accents

@@ -3,13 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TextIO
 
 from probebook.inputs.labels import NUMBER, folded
+from probebook.inputs.limits import MAX_TEXT_BYTES
 from probebook.inputs.places import Place
+from probebook.inputs.rows import split_rows
 
 _SAMPLE_ROWS = 100
 
@@ -26,26 +27,9 @@ class Header:
     padded: bool
 
 
-def rows(stream: TextIO, place: Place, **dialect: Any) -> Iterator[Row]:
-    """The rows that are not blank, numbered as in a spreadsheet."""
-    if not _declared_separator(stream):
-        stream.seek(0)
-    number = 0
-    try:
-        for number, cells in enumerate(csv.reader(stream, **dialect), 1):
-            if any(map(str.strip, cells)):
-                yield number, cells
-    except csv.Error as error:
-        problem = 'a quote is not closed, or one inside a quoted text is not doubled ("").'
-        raise place.error(problem, number + 1) from error
-
-
-def find_header(stream: TextIO, labels: Collection[str], place: Place) -> Header:
+def find_header(text: str, separators: str, labels: Collection[str], place: Place) -> Header:
     """The first wide row that names one of ``labels``, or else the first wide row."""
-    samples = {
-        separator: list(islice(rows(stream, place, delimiter=separator), _SAMPLE_ROWS))
-        for separator in _declared_separator(stream) or "\t;,|"
-    }
+    samples = {separator: _sample(text, separator) for separator in separators}
     if not all(samples.values()):
         raise place.error("the file is empty.")
     starts = {separator: _start(sample, labels) for separator, sample in samples.items()}
@@ -70,11 +54,13 @@ def find_header(stream: TextIO, labels: Collection[str], place: Place) -> Header
     return Header(row, names, separator, padded)
 
 
-def _declared_separator(stream: TextIO) -> str | None:
-    """Read past the first line. If that is like ``sep=;``, a spreadsheet does not show it."""
-    stream.seek(0)
-    declared = re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', stream.readline(), re.IGNORECASE)
-    return declared[1] if declared else None
+def _sample(text: str, separator: str) -> list[Row]:
+    rows = islice(split_rows(text, separator), _SAMPLE_ROWS)
+    usual_limit = csv.field_size_limit(MAX_TEXT_BYTES)
+    try:
+        return [(number, next(csv.reader([row], delimiter=separator))) for number, row in rows]
+    finally:
+        csv.field_size_limit(usual_limit)
 
 
 def _start(sample: list[Row], labels: Collection[str]) -> tuple[int, bool]:

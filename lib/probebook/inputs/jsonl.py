@@ -1,31 +1,43 @@
-"""JSON Lines files, as tables."""
+"""JSON Lines files, as tables.
+
+The readers of pandas and pyarrow give every row every key, and retype big numbers or dates.
+"""
 
 import json
 import math
+import re
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from probebook.inputs.encoding import open_text
+from probebook.inputs.encoding import read_text
 from probebook.inputs.limits import check_table
 from probebook.inputs.places import Place
 from probebook.inputs.table import Table, tidy_names
 
+_MAX_NESTED_KEYS = 100
+
 
 def read_jsonl(path: Path, notes: list[str]) -> Table:
-    """A column for each key. A key that a line lacks is a missing value."""
-    place, records, lines = Place(str(path), "line"), [], []
-    keys: dict[str, Any] = {}
-    for number, line in enumerate(open_text(path, notes), 1):
-        if line.strip():
-            records.append(_record(line, number, place))
+    """A column for each key. A key that a line lacks is a missing value, and takes no room."""
+    place = Place(str(path), "line")
+    lines: list[int] = []
+    by_key: dict[str, dict[int, Any]] = defaultdict(dict)
+    for number, line in enumerate(re.finditer(r".*\n?", read_text(path, notes)), 1):
+        if line[0].strip():
+            for key, value in _record(line[0], number, place).items():
+                by_key[key][len(lines)] = value
             lines.append(number)
-            keys |= records[-1]
-            check_table(len(records), len(keys), place)
-    columns = [_column([record.get(key) for record in records]) for key in keys]
-    names = tidy_names(list(keys), place)
-    return Table(dict(zip(names, columns, strict=True)), Place(str(path), "line", lines))
+            check_table(len(lines), len(by_key), place)
+    by_name = dict(zip(tidy_names(list(by_key), place), by_key.values(), strict=True))
+    return Table(
+        {name: _column(list(cells.values())) for name, cells in by_name.items()},
+        Place(str(path), "line", lines),
+        sparse={name: list(cells) for name, cells in by_name.items() if len(cells) < len(lines)},
+    )
 
 
 def _record(line: str, number: int, place: Place) -> dict[str, Any]:
@@ -46,9 +58,14 @@ def _record(line: str, number: int, place: Place) -> dict[str, Any]:
 
 def _column(values: list[Any]) -> pa.ChunkedArray:
     values = [None if isinstance(each, float) and math.isnan(each) else each for each in values]
-    try:
-        return pa.chunked_array([pa.array(values)])
-    except (pa.ArrowException, OverflowError):
-        # Values of several types are read as a CSV file's would be.
-        words = [each if isinstance(each, str | None) else json.dumps(each) for each in values]
-        return pa.chunked_array([words], pa.string())
+    with suppress(pa.ArrowException, OverflowError, RecursionError):
+        # Arrow gives each nested object room for the keys of all the others.
+        if _count_keys(pa.infer_type(values)) <= _MAX_NESTED_KEYS:
+            return pa.chunked_array([pa.array(values)])
+    # Values of several types are read as a CSV file's would be.
+    words = [each if isinstance(each, str | None) else json.dumps(each) for each in values]
+    return pa.chunked_array([words], pa.string())
+
+
+def _count_keys(kind: pa.DataType) -> int:
+    return sum(1 + _count_keys(kind.field(i).type) for i in range(kind.num_fields))

@@ -34,7 +34,8 @@ def npz_examples(path: Path, request: Request, notes: list[str]) -> Examples:
                 if role != "Z" and shape not in ((n := shapes["Z"][0],), (n, 1)):
                     problem = f"the shape must be ({n},), one entry for each row of Z, not {shape}."
                     raise places[role].error(problem)
-            loaded = {role: _load(archive, name) for role, name in roles.items()}
+        with np.load(path, allow_pickle=False) as saved:
+            loaded = {role: saved[name] for role, name in roles.items()}
     except InputError:
         raise
     except _DAMAGE as error:
@@ -74,8 +75,3 @@ def _shape(archive: zipfile.ZipFile, name: str, place: Place) -> tuple[int, ...]
         )
     at_most(math.prod(shape) * dtype.itemsize, MAX_UNPACKED_BYTES, "bytes", place)
     return shape
-
-
-def _load(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    with archive.open(f"{name}.npy") as stream:
-        return npy.read_array(stream, allow_pickle=False)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from probebook.inputs import arrays
 from probebook.inputs.arrays import Column
@@ -18,20 +20,31 @@ _WHOLE_IN_FULL = re.compile(r"\s*[+-]?\d\.\d{6,}[eE][+-]\d\d\s*|\s*[+-]?\d+\.0{3
 
 @dataclass(frozen=True)
 class Table:
-    """Columns by name. ``index`` names those that the format itself marks as row names."""
+    """Columns by name. ``index`` names those that the format itself marks as row names.
+
+    A column that is named in ``sparse`` holds only the cells at the positions given there.
+    """
 
     columns: dict[str, pa.ChunkedArray]
     place: Place
     separator: str | None = None
     index: tuple[str, ...] = ()
+    sparse: dict[str, list[int]] = field(default_factory=dict)
 
     def at(self, name: str) -> Place:
         """Where a column is."""
         return self.place.part("column", name)
 
+    def dense(self, name: str) -> pa.ChunkedArray:
+        """A column with a cell for each example."""
+        if name not in self.sparse:
+            return self.columns[name]
+        positions = np.arange(len(self.place.rows or ()))
+        return self.columns[name].take(pc.index_in(positions, pa.array(self.sparse[name])))
+
     def verbatim(self, name: str) -> Column:
         """A column as it is written."""
-        return arrays.column(self.columns[name].to_pylist(), self.at(name))
+        return arrays.column(self.dense(name).to_pylist(), self.at(name))
 
     def typed(self, name: str) -> Column:
         """A column, as whole numbers or truth values if that is what all its words spell."""
