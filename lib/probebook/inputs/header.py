@@ -1,6 +1,5 @@
 """Finding the separator and the header of a delimited file from its first rows."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -8,13 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from probebook.inputs.labels import NUMBER, folded
-from probebook.inputs.limits import MAX_TEXT_BYTES
 from probebook.inputs.places import Place
-from probebook.inputs.rows import split_rows
+from probebook.inputs.rows import Row, read_rows
 
 _SAMPLE_ROWS = 100
-
-Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -29,13 +25,16 @@ class Header:
 
 def find_header(text: str, separators: str, labels: Collection[str], place: Place) -> Header:
     """The first wide row that names one of ``labels``, or else the first wide row."""
-    samples = {separator: _sample(text, separator) for separator in separators}
+    samples = {
+        separator: list(islice(read_rows(text, place, delimiter=separator), _SAMPLE_ROWS))
+        for separator in separators
+    }
     if not all(samples.values()):
         raise place.error("the file is empty.")
     starts = {separator: _start(sample, labels) for separator, sample in samples.items()}
     separator = max(samples, key=lambda each: (starts[each][1], _regularity(samples[each])))
     start, named = starts[separator]
-    (row, cells), *body = samples[separator][start:]
+    (row, cells, _), *body = samples[separator][start:]
     if _width(cells) < 2:
         problem = "there is only one column; separate columns with commas, semicolons or tabs."
         raise place.error(problem, row)
@@ -45,7 +44,7 @@ def find_header(text: str, separators: str, labels: Collection[str], place: Plac
         raise place.error(problem, row)
     names = cells[: _width(cells)]
     # R writes no header cell above its row names.
-    longer = [other[0] for _, other in body if _width(other) == len(cells) + 1]
+    longer = [other.cells[0] for other in body if _width(other.cells) == len(cells) + 1]
     if len(longer) == len(set(longer)) > len(body) / 2:
         names = ["", *names]
     padded = all(name.startswith(" ") for name in names[1:])
@@ -54,23 +53,14 @@ def find_header(text: str, separators: str, labels: Collection[str], place: Plac
     return Header(row, names, separator, padded)
 
 
-def _sample(text: str, separator: str) -> list[Row]:
-    rows = islice(split_rows(text, separator), _SAMPLE_ROWS)
-    usual_limit = csv.field_size_limit(MAX_TEXT_BYTES)
-    try:
-        return [(number, next(csv.reader([row], delimiter=separator))) for number, row in rows]
-    finally:
-        csv.field_size_limit(usual_limit)
-
-
 def _start(sample: list[Row], labels: Collection[str]) -> tuple[int, bool]:
     """Where the header is in the sample, and whether it names the label."""
-    filled = [sum(map(bool, map(str.strip, cells))) for _, cells in sample]
+    filled = [sum(map(bool, map(str.strip, row.cells))) for row in sample]
     usual = sorted(filled)[len(filled) // 2]
     wide = [at for at, count in enumerate(filled) if count > max(1, usual / 2)] or [0]
     naming = []
     for at in wide[:10]:
-        cells = sample[at][1]
+        cells = sample[at].cells
         # A cell that recurs below is a value, such as y among y and n, and not a name.
         sure = at == wide[0] and not any(re.fullmatch(NUMBER, cell.strip()) for cell in cells)
         if any(
@@ -78,17 +68,17 @@ def _start(sample: list[Row], labels: Collection[str]) -> tuple[int, bool]:
             for j, cell in enumerate(cells)
         ):
             naming.append(at)
-    long = [at for at in naming if len(sample[at][1]) >= usual - 1]
+    long = [at for at in naming if len(sample[at].cells) >= usual - 1]
     return (long or naming or wide)[0], bool(naming)
 
 
 def _recurs(cells: list[str], j: int, others: list[Row]) -> bool:
-    same = (other for _, other in others if other != cells and other[j : j + 1] == [cells[j]])
+    same = (other for _, other, _ in others if other != cells and other[j : j + 1] == [cells[j]])
     return bool(cells[j].strip()) and any(same)
 
 
 def _regularity(sample: list[Row]) -> int:
-    widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
+    widths = Counter(len(row.cells) for row in sample if len(row.cells) > 1)
     return max(widths.values(), default=0)
 
 

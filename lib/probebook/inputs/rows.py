@@ -1,35 +1,39 @@
-"""Where the rows of a delimited file end, and whether their quotes are in order.
+"""The rows of a delimited file, numbered as in a spreadsheet.
 
-pyarrow accepts any quote and leaves empty rows uncounted, but an error must name the right row.
+The standard library's parser does this. Those of pandas and pyarrow drop a stray quote without a
+word, which changes a user's text, and pandas fills up a row that is too short.
 """
 
+import csv
 import re
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-_QUOTED = '"[^"]*(?:""[^"]*)*"(?!")'
-
-
-def split_rows(text: str, separator: str, quoted: bool = True) -> Iterator[tuple[int, str]]:
-    """The rows that are not blank, numbered as in a spreadsheet."""
-    sep = re.escape(separator)
-    row = rf'((?:(?<![^{sep}\n]){_QUOTED}|[^"\n]+|")*)\n?' if quoted else r"(.*)\n?"
-    for number, match in enumerate(re.finditer(row, text), 1):
-        if not is_blank(match[1], separator):
-            yield number, match[1]
+from probebook.inputs.places import Place
 
 
-def is_blank(row: str, separator: str) -> bool:
-    """Whether all the cells of a row are empty."""
-    return re.fullmatch(rf'(?:[\s{re.escape(separator)}]|"\s*")*', row) is not None
+class Row(NamedTuple):
+    """A row's cells, and the lines of the file that hold them."""
+
+    number: int
+    cells: list[str]
+    lines: list[str]
 
 
-def is_well_quoted(row: str, separator: str) -> bool:
-    """Whether each cell that opens with a quote closes with one, and doubles those between."""
-    sep = re.escape(separator)
-    cell = rf'(?:{_QUOTED}|(?!")[^{sep}]*)'
-    return '"' not in row or re.fullmatch(f"{cell}(?:{sep}{cell})*", row) is not None
+def read_rows(text: str, place: Place, **dialect: Any) -> Iterator[Row]:
+    """The rows that are not blank."""
+    number, taken = 0, list[str]()
 
+    def lines() -> Iterator[str]:
+        for match in re.finditer(r".*\n|.+", text):
+            taken.append(match[0])
+            yield match[0]
 
-def unpadded(text: str, separator: str) -> str:
-    """The text without the spaces at the start of each cell."""
-    return re.sub(rf"(?<![^{re.escape(separator)}\n]) *({_QUOTED})?", r"\1", text)
+    try:
+        for number, cells in enumerate(csv.reader(lines(), **dialect), 1):
+            if any(map(str.strip, cells)):
+                yield Row(number, cells, taken)
+            taken = []
+    except csv.Error as error:
+        problem = 'a quote is not closed, or one inside a quoted text is not doubled ("").'
+        raise place.error(problem, number + 1) from error
