@@ -9,25 +9,19 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.measure import empty_cache, require, timed
-from probebook.chapters.readability.pipeline import Readability
-from probebook.chapters.readability.settings import ReadabilitySettings
-from probebook.chapters.sentiment.pipeline import Sentiment
-from probebook.chapters.sentiment.settings import SentimentSettings
+from probebook.publishing.cells import run_visible_cells
 
 
 def sentiment(given: dict[str, Any]) -> np.ndarray:
     """Extract, tune and fit. Return the answers of a probe that the change leaves alone."""
-    study = Sentiment(SentimentSettings.parse(given | {"random_seeds": "none"}))
-    study.extract()
-    study.tune()
-    return study.fit_probes()["layer6.own"].to_numpy()
+    page = run_visible_cells("sentiment", "predictions", **given, random_seeds="none")
+    return page["predictions"]["layer6.own"].to_numpy()
 
 
 def readability(given: dict[str, Any]) -> np.ndarray:
     """Train, embed and fit. Return the answers of a head that the change leaves alone."""
-    study = Readability(ReadabilitySettings.parse(given | {"heads": "logistic,random_forest"}))
-    study.train()
-    return study.fit_heads()[1]["epoch8.tuned.logistic"].to_numpy()
+    page = run_visible_cells("readability", "predictions", **given, heads="logistic,random_forest")
+    return page["predictions"]["epoch8.tuned.logistic"].to_numpy()
 
 
 def compare(steps: Callable[[dict[str, Any]], np.ndarray], change: dict[str, Any]) -> None:

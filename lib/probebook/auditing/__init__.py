@@ -1,1 +1,1 @@
-"""Can a label be read from a user's own features, and is a straight line enough?"""
+"""Can a label be read from a user's own features, and is a linear probe enough?"""

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from probebook.backbones.device import pick_device
 from probebook.backbones.feature_cache import FeatureCache
-from probebook.backbones.pooling import POOLINGS, pool_states
+from probebook.backbones.pooling import POOLINGS
 from probebook.backbones.shards import ModelName, compute_shard, gather_shard
 from probebook.backbones.text_model import TextModel, open_model
 from probebook.parallel import parallel_map
@@ -160,23 +160,6 @@ def _new_texts(chunks: list[list[str]], cache: FeatureCache) -> list[list[str]]:
         work.append([t for t in dict.fromkeys(chunk) if t not in seen and cache.record(t) is None])
         seen.update(chunk)
     return work
-
-
-def mean_token_embeddings(texts: Sequence[str], model: TextModel, max_length: int) -> np.ndarray:
-    """``cᵀE / T``: each text's mean row of the embedding matrix, with no positions and no norm."""
-    table = model.network.get_input_embeddings().weight.detach().cpu().numpy()
-    return np.array([table[ids].mean(axis=0) for ids in model.tokenize(texts, max_length)[0]])
-
-
-def shuffled_embeddings(
-    texts: Sequence[str], model: TextModel, max_length: int, device: str, seed: int
-) -> np.ndarray:
-    """Mean-pooled layer 0 with each text's tokens in random order; special ones stay in place."""
-    rng, tokens = np.random.default_rng(seed), model.tokenize(texts, max_length)[0]
-    before, after = model.special_ends
-    for ids in tokens:
-        ids[before : len(ids) - after] = rng.permutation(ids[before : len(ids) - after]).tolist()
-    return pool_states(tokens, model, 1, pick_device(device), 8)[:, POOLINGS.index("mean"), 0]
 
 
 def _check_texts(texts: Iterable[str]) -> list[str]:

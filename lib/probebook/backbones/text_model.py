@@ -13,6 +13,9 @@ from huggingface_hub import hf_hub_download
 
 from probebook.storage import sealed
 
+# By revision and seed, so that finding a random model's cached features need not draw it again.
+_DIGESTS: dict[tuple[str, int | None], str] = {}
+
 
 class ModelError(OSError):
     """A model could not be had, or cannot be used."""
@@ -73,10 +76,12 @@ class TextModel:
     @cached_property
     def weights_digest(self) -> str:
         """The SHA-256 of all parameters."""
-        digest = hashlib.sha256()
-        for _, parameter in sorted(self.network.named_parameters()):
-            digest.update(parameter.detach().cpu().numpy().tobytes())
-        return digest.hexdigest()
+        if (key := (self.revision, self.random_seed)) not in _DIGESTS:
+            digest = hashlib.sha256()
+            for _, parameter in sorted(self.network.named_parameters()):
+                digest.update(parameter.detach().cpu().numpy().tobytes())
+            _DIGESTS[key] = digest.hexdigest()
+        return _DIGESTS[key]
 
     def _pretrained(self) -> Any:
         # The loader reports every unused weight of the task head. Missing ones are what matters.

@@ -17,7 +17,7 @@ from probebook.storage.runs import Run, save_run
 
 
 class Report:
-    """Whatever is said or tabulated here also goes into the run's ``summary.md``."""
+    """Findings and tables also go into the run's ``summary.md``."""
 
     def __init__(self, run: Run, title: str) -> None:
         # Importing tqdm.auto, as torch does, asks for notebook widgets. Our bars are plain text.
@@ -26,14 +26,10 @@ class Report:
         self._blocks = [f"# {title}"]
         self._numbers: dict[str, int] = {}
 
-    def say(self, *sentences: str) -> None:
-        """Render one paragraph of Markdown."""
-        self._show(" ".join(sentence for sentence in sentences if sentence))
-
     def finding(self, template: str, **values: object) -> None:
         """Render a Jinja template of Markdown with ``values``; ``templates`` has its filters."""
         for paragraph in render(template, values):
-            self._show(paragraph)
+            self.markdown(paragraph)
 
     def table(self, table: pd.DataFrame, columns: dict[str, str] | None = None) -> None:
         """Render ``table``. ``columns`` maps each heading to a format string over a row."""
@@ -41,7 +37,7 @@ class Report:
             rows = table.to_dict("records")
             cells = [[form.format(**row) for form in columns.values()] for row in rows]
             table = pd.DataFrame(cells, columns=list(columns))
-        self._show(table.to_markdown(index=False, disable_numparse=True))
+        self.markdown(table.to_markdown(index=False, disable_numparse=True))
 
     def figure(
         self, figure: Figure, description: str, name: str | None = None, caption: str | None = None
@@ -77,7 +73,8 @@ class Report:
             save_run(self.run, folder)
             display(Markdown(f"Results are in `{folder}`."))
 
-    def _show(self, text: str) -> None:
+    def markdown(self, text: str) -> None:
+        """Show Markdown as it is, and keep it for the summary."""
         # A true minus sign and a hard space keep a number or an interval on one line.
         text = re.sub(r"(?<=[ \[(])-(?=\d)|(?<=\de)-(?=\d\d\b)", "−", text)
         text = re.sub(r"(\[[−+]?[\d.]+%?,) ", "\\1\N{NO-BREAK SPACE}", text)

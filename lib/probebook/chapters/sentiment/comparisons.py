@@ -127,5 +127,5 @@ def without_duplicates(curve: pd.DataFrame, predictions: pd.DataFrame) -> pd.Dat
     new = (scores.rows["duplicate"] == 0).to_numpy()
     table = curve[["backbone", "layer", "own_accuracy"]]
     keys = table[["backbone", "layer"]].itertuples(index=False)
-    hits = pd.DataFrame({tuple(key): scores.correct(*key, "own") for key in keys})
+    hits = pd.DataFrame({(name, layer): scores.correct(name, layer, "own") for name, layer in keys})
     return table.assign(duplicates=(~new).sum(), accuracy_without=hits[new].mean().to_numpy())

@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import SplineTransformer
 
+from probebook.chapters.sentiment.backbone import Backbone
 from probebook.chapters.sentiment.pipeline import Sentiment
 
 
@@ -16,26 +17,39 @@ def bag_of_words(study: Sentiment) -> pd.DataFrame | None:
     """
     s, file = study.settings, "bag_of_words.csv.gz"
     for backbone in study.fresh("bag_of_words"):
-        from probebook.backbones.extraction import mean_token_embeddings, shuffled_embeddings
-
         if s.pooling != "mean" or 0 not in backbone.layers:
             continue
         test, probe = study.reviews.parts["test"], backbone.run.arrays("probes.safetensors")
-        given = (test["text"].tolist(), backbone.model, s.max_length)
-        bags, Z = mean_token_embeddings(*given), backbone.layer("test", 0)
+        tokens, _ = backbone.model.tokenize(test["text"].tolist(), s.max_length)
+        # Each review's mean row of the embedding matrix, with no positions and no norm.
+        E = backbone.model.network.get_input_embeddings().weight.detach().cpu().numpy()
+        bags, Z = np.array([E[ids].mean(axis=0) for ids in tokens]), backbone.layer("test", 0)
         if bags.shape != Z.shape:
             continue
         w = probe["layer0.shared.coef"] / probe["layer0.scale"]
         offset = probe["layer0.shared.intercept"] - probe["layer0.mean"] @ w
-        tokens, _ = backbone.model.tokenize(test["text"].tolist(), s.max_length)
         table = test[["id", "label"]].assign(
             tokens=[len(ids) for ids in tokens],
             logit=Z @ w + offset,
             formula=bags @ w,
-            shuffled=shuffled_embeddings(*given, s.device, s.seed) @ w + offset,
+            shuffled=_shuffled_layer0(tokens, backbone) @ w + offset,
         )
         backbone.run.put_table(file, table)
     return study.joined(file) if all(file in run.files for run in study.runs.values()) else None
+
+
+def _shuffled_layer0(tokens: list[list[int]], backbone: Backbone) -> np.ndarray:
+    """Mean-pooled layer 0 with each review's tokens in random order; special ones stay in place."""
+    from probebook.backbones.device import pick_device
+    from probebook.backbones.pooling import POOLINGS, pool_states
+
+    s, (before, after) = backbone.reviews.settings, backbone.model.special_ends
+    rng, shuffled = np.random.default_rng(s.seed), []
+    for ids in tokens:
+        end = len(ids) - after
+        shuffled.append([*ids[:before], *rng.permutation(ids[before:end]).tolist(), *ids[end:]])
+    pooled = pool_states(shuffled, backbone.model, 1, pick_device(s.device), s.batch_size)
+    return pooled[:, POOLINGS.index("mean"), 0]
 
 
 def formula_error(bags: pd.DataFrame, seed: int, draws: int = 1000) -> pd.DataFrame:
