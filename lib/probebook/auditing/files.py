@@ -38,7 +38,8 @@ def add_files(run: Run, findings: Findings, examples: Examples, settings: AuditS
     for stem, table in tables.items():
         if stem == "directions":  # Large weights may cancel, so they keep all their digits.
             table = table.astype(dict.fromkeys(table.columns[2:], str))
-        run.put_table(f"{stem}.csv{'.gz' * (stem == 'predictions')}", _as_text(table))
+        suffix = ".csv.gz" if stem == "predictions" else ".csv"
+        run.put_table(stem + suffix, _as_text(table))
     figures = {
         "accuracy": plots.accuracy(tables["verdicts"], settings.margin),
         "evidence": plots.evidence(tables["code_lengths"], tables["set_sizes"]),

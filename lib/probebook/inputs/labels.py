@@ -68,7 +68,7 @@ def check_class_sizes(y: np.ndarray, split: np.ndarray | None, labels: Column) -
     counts = np.bincount(codes if split is None else codes[split != "test"], minlength=len(classes))
     if (count := counts.min()) >= MIN_PER_CLASS:
         return
-    problem = f"has only {count} example{'s' * int(count > 1)}"
+    problem = "has only 1 example" if count == 1 else f"has only {count} examples"
     if split is not None:
         problem = f"{problem} outside the test part" if count else "occurs only in the test part"
     many = len(classes) > max(10, len(y) / MIN_PER_CLASS)

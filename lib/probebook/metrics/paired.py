@@ -73,6 +73,9 @@ def paired_test(
     net gain, which without groups is McNemar's test. With ``labels`` or ``cross_fitted``, the
     interval and the test are Student's, on the groups' totals, as in an audit.
 
+    The bootstrap's interval is too narrow with a handful of groups or of disagreements, and
+    Student's with few groups of very unlike size.
+
     Parameters
     ----------
     correct, baseline_correct : bool array (n,)

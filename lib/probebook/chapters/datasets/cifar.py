@@ -1,13 +1,11 @@
 """CIFAR-10 (Krizhevsky, 2009), in its binary version."""
 
 import hashlib
-import tarfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
-from probebook.chapters.datasets.fetch import DataError, fetch
+from probebook.chapters.datasets.fetch import DataError, archive_files, fetch
 
 ADDRESS = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
 ARCHIVE_MD5 = "c32a1d4ab5d03f1284b67883e8d87530"
@@ -28,30 +26,15 @@ def load_cifar10(split: str, download: bool) -> tuple[np.ndarray, np.ndarray]:
     unpacked = f"{_FOLDER}/test_batch.bin"
     path = fetch("cifar10", ADDRESS, f"md5:{ARCHIVE_MD5}", (unpacked,), download)
     names = [name for name in BATCH_SHA256 if name.startswith("test") == (split == "test")]
-    batches = _read_batches(path, names)
+    if path.suffix == ".bin":
+        path = path.parent
+        batches = {file.name: file.read_bytes() for file in path.iterdir() if file.name in names}
+    else:
+        batches = {Path(name).name: data for name, data in archive_files(path, "|".join(names))}
     for name in names:
         if hashlib.sha256(batches.get(name, b"")).hexdigest() != BATCH_SHA256[name]:
-            where = path.parent if path.suffix == ".bin" else path
-            raise DataError(f"{where} does not hold CIFAR-10's {name}. Replace or remove it.")
+            raise DataError(f"{path} does not hold CIFAR-10's {name}. Replace or remove it.")
     # A record is a label, then 1,024 bytes each of red, green and blue.
     records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8).reshape(-1, 3073)
     pixels = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
     return np.ascontiguousarray(pixels), records[:, 0].astype(np.int64)
-
-
-def _read_batches(path: Path, names: list[str]) -> dict[str, bytes]:
-    """Those of the batches that lie beside ``path``, or inside it if it is the archive."""
-    if path.suffix == ".bin":
-        return {
-            file.name: file.read_bytes() for file in path.parent.iterdir() if file.name in names
-        }
-    batches = {}
-    try:
-        with tarfile.open(path, "r|gz") as archive:
-            for member in archive:
-                name = member.name.rpartition("/")[2]
-                if name in names and member.isfile() and (stream := archive.extractfile(member)):
-                    batches[name] = stream.read()
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise DataError(f"{path} cannot be unpacked ({error}). Replace or remove it.") from error
-    return batches

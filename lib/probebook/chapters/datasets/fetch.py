@@ -1,5 +1,9 @@
 """Find a raw file on this machine, or download it."""
 
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -42,6 +46,18 @@ def fetch(
             f"  Tried to download {url}: {error}\n"
             f"  Put the file at DIR/{folder}/{name} and set PROBEBOOK_DATA=DIR."
         ) from error
+
+
+def archive_files(path: Path, pattern: str) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each file in a ``.tar.gz`` whose name matches ``pattern``."""
+    try:
+        with tarfile.open(path, "r|gz") as archive:
+            for member in archive:
+                wanted = member.isfile() and re.search(pattern, member.name)
+                if wanted and (stream := archive.extractfile(member)):
+                    yield member.name, stream.read()
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise DataError(f"{path} cannot be unpacked ({error}). Replace or remove it.") from error
 
 
 def packaged_file(distribution: str, name: str) -> Path:

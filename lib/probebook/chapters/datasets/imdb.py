@@ -2,14 +2,11 @@
 
 import hashlib
 import re
-import tarfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from probebook.chapters.datasets.fetch import DataError, fetch, packaged_file
+from probebook.chapters.datasets.fetch import DataError, archive_files, fetch, packaged_file
 
 ADDRESS = "https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz"
 ARCHIVE_SHA256 = "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe"
@@ -39,7 +36,8 @@ def load_imdb() -> tuple[pd.DataFrame, pd.DataFrame]:
     """
     path = fetch("imdb", ADDRESS, f"sha256:{ARCHIVE_SHA256}", ("aclImdb_labelled.tar.gz",))
     texts, films = {}, {}
-    for name, text in _members(path):
+    for name, content in archive_files(path, f"{_REVIEW.pattern}|{_FILMS.pattern}"):
+        text = content.decode(errors="replace")  # The digest refuses a damaged review.
         if review := _REVIEW.search(name):
             texts[review[1], review[2], int(review[3])] = text
         elif listing := _FILMS.search(name):
@@ -64,17 +62,6 @@ def load_imdb_sample() -> pd.DataFrame:
     table = pd.read_csv(path).query("source == 'imdb'")
     table = table.assign(id=[f"sample/{row}" for row in range(len(table))])
     return _verified(table[["id", "text", "label"]], "train", path)
-
-
-def _members(path: Path) -> Iterator[tuple[str, str]]:
-    try:
-        with tarfile.open(path, "r|gz") as archive:
-            for member in archive:
-                wanted = _REVIEW.search(member.name) or _FILMS.search(member.name)
-                if wanted and member.isfile() and (stream := archive.extractfile(member)):
-                    yield member.name, stream.read().decode()
-    except (tarfile.TarError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise DataError(f"{path} cannot be unpacked ({error}). Replace or remove it.") from error
 
 
 def _verified(reviews: pd.DataFrame, split: str, path: Path) -> pd.DataFrame:

@@ -136,10 +136,10 @@ def _random(
 
 def _layer0(study: Language) -> Iterator[Row]:
     run = study.pretrained.runs["pretrained"]
-    spread = run.table("pooling.csv").query("pooling == 'first' and layer == 0")["spread"].item()
+    widest = run.table("pooling.csv").query("pooling == 'first' and layer == 0")["spread"].item()
     text = "At layer 0 the [CLS] vector is the same for every review"
     measure = "Widest range of a feature"
-    yield Row(POOLING, claim=Claim(text, fact(spread < ROUNDOFF), measure, spread, ".2g"))
+    yield Row(POOLING, claim=Claim(text, fact(widest < ROUNDOFF), measure, widest, ".2g"))
 
     run = study.full.runs["random"]
     bags = run.table("bag_of_words.csv.gz").assign(backbone="")

@@ -46,12 +46,12 @@ def tuning_curves(tuning: pd.DataFrame) -> Figure:
 def layer_curve(
     curve: pd.DataFrame, post: pd.DataFrame | None = None, fine_tuned: float | None = None
 ) -> Figure:
-    """The source's figure: mean and spread of the bootstrap fits, beside the figures it quotes."""
+    """The source's figure: the bootstrap fits' mean and deviation, and the figures it quotes."""
     figure, ax = panels(height=3.9)
     for backbone, part in curve.groupby("backbone", sort=False):
-        mean, spread, look = part["bootstrap_mean"], part["bootstrap_sd"], looks.backbone(backbone)
+        mean, sd, look = part["bootstrap_mean"], part["bootstrap_sd"], looks.backbone(backbone)
         ax.plot(part["layer"], mean, **look)
-        ax.fill_between(part["layer"], mean - spread, mean + spread, fc=look["color"], alpha=0.2)
+        ax.fill_between(part["layer"], mean - sd, mean + sd, fc=look["color"], alpha=0.2)
     for weights, part in [] if post is None else post.groupby("weights"):
         look = looks.backbone("random-0" if weights == "random" else weights)
         hollow = look | {"mfc": "none", "ms": 10, "label": f"the post, {weights}"}
