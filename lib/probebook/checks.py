@@ -88,6 +88,8 @@ def fraction(value: float, name: str) -> None:
 def positive(**values: float) -> None:
     """Require numbers above zero."""
     for name, value in values.items():
+        if np.ndim(value):
+            raise ValueError(f"{name} must be one number, not {value}.")
         if not value > 0:
             raise ValueError(f"{name} must be positive, not {value}.")
 

@@ -1,5 +1,6 @@
 import csv
 import hashlib
+import io
 
 import numpy as np
 import pytest
@@ -145,6 +146,21 @@ def test_texts_whose_lines_resemble_rows(read, sep, order, texts):
     table = [["text", "label"]] + [[f'"{t}"', ["yes", "no"][i % 2]] for i, t in enumerate(texts)]
     examples = read([row[::order] for row in table], sep=sep, text="text")
     assert (examples.texts, examples.notes) == (texts, ())
+
+
+@pytest.mark.parametrize("sep", [",", "\t"])
+@pytest.mark.parametrize("awkward", ['He said "hi"', "one,\ttwo"])
+def test_a_file_that_quotes_other_cells_keeps_a_text_that_looks_like_rows(read, sep, awkward):
+    texts = [f"Acting{sep}1\nPlot{sep}0\nAll fine", awkward, *"abcdefghij"]
+    table = [["text", "label"]] + [[text, i % 2] for i, text in enumerate(texts)]
+    csv.writer(content := io.StringIO(), delimiter=sep).writerows(table)
+    examples = read(content.getvalue(), text="text")
+    assert examples.texts == texts and "Row 2 is read as one text" in examples.notes[0]
+
+
+def test_a_short_row_does_not_switch_quoting_off(refusal):
+    content = CLEAN.replace(",", "\t") + '"1\t2"\tcat\n'
+    assert "row 14: the header names 3 columns, but this row has 2" in refusal(content)
 
 
 def test_quotes_around_every_cell_mark_a_text_as_real(read):

@@ -35,7 +35,9 @@ def test_repeated_rows_do_no_harm(loss):
     assert probe.score(Z[1::2], y[1::2]) > 0.93
 
 
-@pytest.mark.parametrize("bad", [{"loss": "hinge"}, {"gamma": 0}, {"landmarks": 0}, {"C": -1}])
+@pytest.mark.parametrize(
+    "bad", [{"loss": "hinge"}, {"gamma": 0}, {"landmarks": 0}, {"C": -1}, {"C": [1, 2]}]
+)
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
         RBFProbe(**bad).fit(Z, y)

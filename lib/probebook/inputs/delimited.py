@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import takewhile
@@ -15,9 +14,10 @@ import pyarrow.compute as pc
 from probebook.inputs.encoding import read_text
 from probebook.inputs.header import Header, find_header
 from probebook.inputs.labels import folded
-from probebook.inputs.limits import MAX_TEXT_BYTES, MIN_PER_CLASS, check_table
+from probebook.inputs.limits import MAX_TEXT_BYTES, check_table
 from probebook.inputs.places import InputError, Place
-from probebook.inputs.rows import Row, read_rows
+from probebook.inputs.rows import QuoteError, read_rows
+from probebook.inputs.stray_quotes import first_merged, shows_quoting
 from probebook.inputs.table import Table, tidy_names
 
 
@@ -32,12 +32,12 @@ def read_delimited(path: Path, labels: Collection[str], notes: list[str]) -> Tab
         if header.row > 1:
             notes.append(f"The header is row {header.row}; the rows above it are left out.")
         try:
-            return _body(text, header, labels, place, strict=True)
-        except InputError:
+            return _body(text, header, labels, place, notes, strict=True)
+        except QuoteError:
             # Many programs write TSV without quoting, and then a quote is a letter like any other.
             if header.separator == "\t":
                 with suppress(InputError):
-                    table = _body(text, header, labels, place, quoting=csv.QUOTE_NONE)
+                    table = _body(text, header, labels, place, notes, quoting=csv.QUOTE_NONE)
                     notes.append("The file does not quote its cells, so quotes are part of them.")
                     return table
             raise
@@ -46,10 +46,16 @@ def read_delimited(path: Path, labels: Collection[str], notes: list[str]) -> Tab
 
 
 def _body(
-    text: str, header: Header, labels: Collection[str], place: Place, **dialect: Any
+    text: str,
+    header: Header,
+    labels: Collection[str],
+    place: Place,
+    notes: list[str],
+    **dialect: Any,
 ) -> Table:
     width, numbers, arrays, several_lines = len(header.names), [], [], []
     dialect |= {"delimiter": header.separator, "skipinitialspace": header.padded}
+    quotes_cells = False
     for row in read_rows(text, place, **dialect):
         if row.number <= header.row:
             continue
@@ -65,45 +71,23 @@ def _body(
         check_table(len(numbers), width, place)
         # Arrow holds a cell in a fifth of the memory that Python needs.
         arrays.append(pa.array([row.cells], pa.list_(pa.string())))
+        quotes_cells = quotes_cells or shows_quoting(row, header.separator)
         if len(row.lines) > 1:
             several_lines.append(row)
     cells = pa.concat_arrays(arrays) if arrays else pa.array([], pa.list_(pa.string()))
     columns = [pa.chunked_array([pc.list_element(cells, j)]) for j in range(width)]
     for j, name in enumerate(header.names):
-        if folded(name) in labels:
-            classes = set(columns[j].to_pylist()) - {""}
-            _refuse_merged_rows(several_lines, header, j, classes, place)
+        classes = set(columns[j].to_pylist()) - {""} if folded(name) in labels else set()
+        if classes and (merged := first_merged(several_lines, header, j, classes)):
+            number, count = merged
+            if not quotes_cells:
+                raise QuoteError(
+                    f"{place.name}, row {number}: a quote opens here and makes one text of "
+                    f"{count:,} examples; put every cell in quotes and double those inside it "
+                    '(""), or save JSON Lines.'
+                )
+            notes.append(f"Row {number} is read as one text, though its lines look like examples.")
     return _named(columns, header, Place(place.name, "row", numbers))
-
-
-def _refuse_merged_rows(
-    rows: list[Row], header: Header, label_column: int, classes: set[str], place: Place
-) -> None:
-    """Refuse a text of several lines that is really the examples between two stray quotes."""
-
-    def label(line: str) -> str:
-        cells = line.rstrip("\n").split(header.separator)
-        if len(cells) < len(header.names) or "".join(cells[len(header.names) :]).strip():
-            return ""
-        return cells[label_column].lstrip(" " if header.padded else "")
-
-    merged = {}
-    for row in rows:
-        found = [label(line) for line in row.lines]
-        counts = Counter(found)
-        # In a sorted file, a whole class may lie between the quotes.
-        hidden = {each for each in counts if counts[each] >= MIN_PER_CLASS and not counts[""]}
-        examples = [each in classes or each in hidden for each in found]
-        merged[row.number] = sum(examples) if examples[0] and examples[-1] else 0
-    # Among real texts of several lines, two lines may look like examples by chance.
-    enough = 2 if all(merged.values()) else 3
-    for number, count in merged.items():
-        if count >= enough:
-            raise place.error(
-                f"a quote opens here and makes one text of {count:,} examples; put each text "
-                'that holds a quote in quotes, and double those inside it ("").',
-                number,
-            )
 
 
 def _named(columns: list[pa.ChunkedArray], header: Header, place: Place) -> Table:

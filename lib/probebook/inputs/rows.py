@@ -9,7 +9,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from probebook.inputs.places import Place
+from probebook.inputs.places import InputError, Place
+
+
+class QuoteError(InputError):
+    """A file's quotes cannot be those of a program that quotes its cells."""
 
 
 class Row(NamedTuple):
@@ -36,4 +40,4 @@ def read_rows(text: str, place: Place, **dialect: Any) -> Iterator[Row]:
             taken = []
     except csv.Error as error:
         problem = 'a quote is not closed, or one inside a quoted text is not doubled ("").'
-        raise place.error(problem, number + 1) from error
+        raise QuoteError(f"{place.name}, row {number + 1}: {problem}") from error

@@ -59,9 +59,8 @@ class LinearProbe(SweepProbe):
     @classmethod
     def fit_sweep(cls, probes: Sequence[Self], X: Any, y: Any, sample_weight: Any) -> None:
         first, C = probes[0], [probe.C for probe in probes]
-        if any(map(np.ndim, C)):
-            raise ValueError("C must be one number; select_probe chooses among several.")
-        checks.positive(tol=first.tol)
+        for probe in probes:
+            checks.positive(C=probe.C, tol=probe.tol)
         features, codes, weights = training_data(probes, X, y, sample_weight)
         mean, scale = np.zeros(features.shape[1]), np.ones(features.shape[1])
         if first.standardize:

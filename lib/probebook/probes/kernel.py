@@ -72,7 +72,8 @@ class RBFProbe(SweepProbe):
         first, C = probes[0], [probe.C for probe in probes]
         if first.loss not in ("log", "squared"):
             raise ValueError(f"loss must be 'log' or 'squared', not {first.loss!r}.")
-        checks.positive(C=min(C), gamma=first.gamma, landmarks=first.landmarks)
+        for probe in probes:
+            checks.positive(C=probe.C, gamma=probe.gamma, landmarks=probe.landmarks)
         Z, codes, weights = training_data(probes, X, y, sample_weight)
         scaler = StandardScaler().fit(Z, sample_weight=weights) if first.standardize else None
         Z = scaler.transform(Z) if scaler else Z

@@ -69,7 +69,8 @@ def select_probe(
         A scikit-learn scorer, such as ``"balanced_accuracy"`` or ``"neg_log_loss"``, or a function
         of ``(probe, Z_val, y_val)``. Higher is better.
     sample_weight : array (n,), optional
-        Passed to each candidate's ``fit``. It does not weigh the validation score.
+        Passed to each candidate's ``fit``, which must take it; a pipeline's does not. It does not
+        weigh the validation score.
     jobs : int
         How many processes fit candidates; -1 for one a core.
     scheduler : str, optional
