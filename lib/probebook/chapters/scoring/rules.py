@@ -92,7 +92,9 @@ def compare_p_value(name: str, printed: str, ours: float, gain: float) -> Number
 
 
 def above(estimate: Estimate, threshold: float = 0.0) -> Verdict:
-    """Yes if the whole interval is above ``threshold``, and no if all of it is below."""
+    """Yes if the whole interval is above ``threshold``, and no if none of it is."""
+    if estimate.high == threshold:  # Not worse, as with two sets of one label, but not above.
+        return "no"
     return _ABOVE[ruling((estimate.low - threshold, estimate.high - threshold))]
 
 
