@@ -1,9 +1,10 @@
 """Load a Hugging Face text model, with its trained weights or with random ones."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -117,17 +118,25 @@ def open_model(
     try:
         if folder.is_dir():
             files = (file for file in folder.iterdir() if file.is_file() and file.name[0] != ".")
-            revision, pin = sealed.key(files={f.name: sealed.file_digest(f) for f in files}), None
+            revision = sealed.key(files={f.name: sealed.file_digest(f) for f in files})
         else:
-            revision = pin = Path(hf_hub_download(name, "config.json")).parent.name
-        options = {"revision": pin, "trust_remote_code": False}
-        config = transformers.AutoConfig.from_pretrained(name, **options)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+            revision = Path(hf_hub_download(name, "config.json")).parent.name
+        config, tokenizer = _config_and_tokenizer(name, revision)
     except Exception as error:  # The hub, its HTTP client and the parsers share no narrower class.
         raise _unavailable(name, error) from error
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
         raise ModelError(f"model {name!r} has no vocabulary: save its tokenizer beside it.")
-    return TextModel(name, revision, random_seed, config, tokenizer, safetensors_only)
+    return TextModel(
+        name, revision, random_seed, copy.deepcopy(config), tokenizer, safetensors_only
+    )
+
+
+@lru_cache(maxsize=2)
+def _config_and_tokenizer(name: str, revision: str) -> tuple[Any, Any]:
+    """Kept, as loading them takes longer than reading a few texts' cached features."""
+    options = {"revision": None if Path(name).is_dir() else revision, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(name, **options)
+    return config, transformers.AutoTokenizer.from_pretrained(name, **options)
 
 
 def _unavailable(name: str, error: Exception) -> ModelError:
