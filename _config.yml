@@ -36,6 +36,8 @@ sphinx:
     bibtex_reference_style: author_year
     add_module_names: false
     autodoc_typehints: none
+    napoleon_use_param: false
+    napoleon_use_rtype: false
     autodoc_member_order: bysource
     html_theme_options: {navbar_persistent: []}  # the sidebar has its own search
     html_static_path: [book/_static]

@@ -182,7 +182,7 @@ def over_backbones(table: pd.DataFrame) -> Figure:
         gain.errorbar(shifted, 100 * part["delta"], errors, ls="", capsize=0, **marks)
     error.set(title="Best linear head", ylabel="test error (%, log scale)", yscale="log")
     ratio.set(title="Within/between", ylabel="ρ (log scale)", yscale="log")
-    gain.set_title("Nonlinear gain")
+    gain.set(title="Nonlinear gain", ylabel="points (log scale beyond ±1)")
     for ax in (error, ratio):
         style.plain_log(ax.yaxis)
     legend_below(figure, 6)
