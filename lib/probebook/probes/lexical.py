@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -13,6 +13,19 @@ from probebook.probes.selection import Selection, select_probe
 
 COUNT_C = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 TFIDF_C = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
+
+
+class _LogisticPath(LogisticRegression):
+    """In a sweep, each fit starts from the weights of the one before."""
+
+    penalties = ("C",)
+
+    @classmethod
+    def fit_sweep(cls, probes: Sequence[Self], X: Any, y: Any, sample_weight: Any) -> None:
+        previous = probes[0].fit(X, y, sample_weight)
+        for probe in probes[1:]:
+            probe.coef_, probe.intercept_ = previous.coef_.copy(), previous.intercept_.copy()
+            previous = probe.set_params(warm_start=True).fit(X, y, sample_weight)
 
 
 def fit_lexical(
@@ -35,7 +48,7 @@ def fit_lexical(
     X_val = vectorizer.transform(list(compress(documents, held)))
     class_weight = "balanced" if balanced else None
     options = {"solver": "newton-cg", "tol": 1e-6, "max_iter": 1000, "class_weight": class_weight}
-    candidates = {C: LogisticRegression(C=C, **options) for C in c_grid}
+    candidates = {C: _LogisticPath(C=C, **options) for C in c_grid}
 
     def accuracy(probe: BaseEstimator, X: Any, labels: np.ndarray) -> float:
         return probe.score(X, labels, compute_sample_weight(class_weight, labels))
