@@ -19,12 +19,12 @@ def verdict_table(verdicts: pd.DataFrame, margin: float = 0.02) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Layer": str(row["layer"]),
+            "Verdict": row["verdict"].replace("_", " "),
             "Linear": interval(row, "linear"),
             "Nonlinear": interval(row, "nonlinear"),
             f"Gain{_unit(row)}": interval(row, "gap", signed=True, margin=margin),
             "p, linear": f"{row['linear_p']:.3f}",
             "p, nonlinear": f"{row['nonlinear_p']:.3f}",
-            "Verdict": row["verdict"].replace("_", " "),
         }
         for row in (rows if len(rows) > 2 else rows[:1])
     )

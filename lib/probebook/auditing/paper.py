@@ -159,7 +159,7 @@ def latex_table(table: pd.DataFrame, row: dict[Any, Any], margin: float) -> str:
         f"and permutation p-values. The margin is {wording.amount(row, margin)}."
     )
     lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering\footnotesize"]
-    lines += [rf"\caption{{{caption}}}", r"\begin{tabular}{lrrrrrl}", r"\toprule", rows[0]]
+    lines += [rf"\caption{{{caption}}}", r"\begin{tabular}{llrrrrr}", r"\toprule", rows[0]]
     lines += [r"\midrule", *rows[1:], r"\bottomrule", r"\end{tabular}", r"\end{table*}"]
     return "\n".join(lines) + "\n"
 

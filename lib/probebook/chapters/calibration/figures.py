@@ -24,27 +24,27 @@ def verdict_shares(trials: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
     sections: dict[str, list[str]] = {}
     for name in titles:
         world = KINDS_OF_DATA[name]
-        section = "flawed" if world.flaw else world.truth.replace("_", " ")
-        sections.setdefault(section, []).append(name)
-    sizes = [len(names) for names in sections.values()]
-    height = 1.4 + 0.24 * len(titles)
-    figure, axes = panels(2, height, len(sizes), sharex=True, sharey="row", height_ratios=sizes)
-    for (section, names), row in zip(sections.items(), axes, strict=True):
-        for ax, column in zip(row, ("verdict", "usual"), strict=True):
-            shares = pd.crosstab(trials["world"], trials[column], normalize="index")
-            shares = shares.reindex(index=names, columns=list(_VERDICTS), fill_value=0)
-            starts = shares.cumsum(axis=1) - shares
-            for verdict, fill in _VERDICTS.items():
-                look = fill | {"edgecolor": "white", "lw": 0, "label": verdict.replace("_", " ")}
-                ax.barh([titles[n] for n in names], shares[verdict], left=starts[verdict], **look)
-            ax.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
-            ax.grid(False)
-            percent(ax.xaxis)
-        row[1].set_ylabel(section if section == "flawed" else f"truth: {section}", weight="bold")
-        row[1].yaxis.set_label_position("right")
-    for top, bottom, title in zip(axes[0], axes[-1], ("The audit", "The usual rule"), strict=True):
-        top.set_title(title)
-        bottom.set_xlabel("share of data sets")
+        heading = "flawed data" if world.flaw else f"truth: {world.truth.replace('_', ' ')}"
+        sections.setdefault(heading, []).append(name)
+    # A heading takes a row of its own in both panels, so that each can be read alone on a phone.
+    rows = [row for heading, names in sections.items() for row in (heading, *names)]
+    names = [row for row in rows if row not in sections]
+    places = [rows.index(name) for name in names]
+    figure, axes = panels(2, 1.4 + 0.22 * len(rows), sharey=True)
+    rules = {"verdict": "The audit", "usual": "The usual rule"}
+    for ax, (column, title) in zip(axes, rules.items(), strict=True):
+        shares = pd.crosstab(trials["world"], trials[column], normalize="index")
+        shares = shares.reindex(index=names, columns=list(_VERDICTS), fill_value=0)
+        starts = shares.cumsum(axis=1) - shares
+        for verdict, fill in _VERDICTS.items():
+            look = fill | {"edgecolor": "white", "lw": 0, "label": verdict.replace("_", " ")}
+            ax.barh(places, shares[verdict], left=starts[verdict], **look)
+        for heading in sections:
+            ax.text(0.02, rows.index(heading), heading, weight="bold", va="center")
+        ax.set_yticks(places, [titles[name] for name in names])
+        ax.set(title=title, xlabel="share of data sets", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.6))
+        ax.grid(False)
+        percent(ax.xaxis)
     legend_below(figure)
     return figure
 

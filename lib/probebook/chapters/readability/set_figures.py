@@ -73,7 +73,6 @@ def size_differences(table: pd.DataFrame) -> Figure:
                 shifted, part["delta"], bars(part, "delta"), ms=4, lw=1, **dataset_look(dataset)
             )
         ax.axhline(0, **REFERENCE)
-        ax.set_title(f"LAC sets at {100 * target:g}%")
-    axes[0, 0].set_ylabel("mean size, nonlinear − linear")
+        ax.set(title=f"LAC sets at {100 * target:g}%", ylabel="mean size, nonlinear − linear")
     legend_below(figure)
     return figure
