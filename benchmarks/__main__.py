@@ -2,10 +2,20 @@
 
 import sys
 
-from benchmarks import agreement, audit, bfloat16, extraction, interventions, rerun, scaling, solver
+from benchmarks import (
+    agreement,
+    audit,
+    audit_texts,
+    bfloat16,
+    extraction,
+    interventions,
+    rerun,
+    scaling,
+    solver,
+)
 from probebook.storage.provenance import provenance
 
-MODULES = solver, extraction, bfloat16, agreement, rerun, scaling, audit, interventions
+MODULES = solver, extraction, bfloat16, agreement, rerun, scaling, audit, audit_texts, interventions
 ALL = {each.__name__.split(".")[1]: each for each in MODULES}
 
 if __name__ == "__main__":

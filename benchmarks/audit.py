@@ -16,16 +16,15 @@ from benchmarks import inputs
 from probebook import extract
 
 
-def measure(name: str, Z: np.ndarray, y: np.ndarray) -> None:
-    """Audit ``Z`` in a process of its own, and print its time and memory."""
+def time_command(name: str, file: Path, *options: str) -> None:
+    """Audit ``file`` in a process of its own, with an empty cache, and print time and memory."""
     with tempfile.TemporaryDirectory() as scratch:
-        file, out = Path(scratch, "features.npz"), Path(scratch, "out")
-        np.savez(file, Z=Z, y=y)
+        out = Path(scratch, "out")
         command = str(Path(sys.executable).with_name("probebook"))
+        arguments = [command, "audit", str(file), *options, "--out", str(out)]
+        environment = os.environ | {"PROBEBOOK_CACHE": str(Path(scratch, "cache"))}
         start = time.perf_counter()
-        child = os.posix_spawn(
-            command, [command, "audit", str(file), "--out", str(out)], os.environ
-        )
+        child = os.posix_spawn(command, arguments, environment)
         peak = 0
         # A child inherits this process's peak in getrusage, but not in /proc.
         while not os.waitpid(child, os.WNOHANG)[0]:
@@ -33,10 +32,16 @@ def measure(name: str, Z: np.ndarray, y: np.ndarray) -> None:
             peak = max(peak, int(status.split()[0]) if status else 0)
             time.sleep(0.1)
         seconds = time.perf_counter() - start
-        steps = json.loads((out / "config.json").read_text())["seconds"]
-        print(
-            f"{name} {Z.shape}: {seconds:.1f} s, {peak / 1e6:.2f} GB; steps {steps}\n", flush=True
-        )
+        config = json.loads((out / "config.json").read_text())
+        print(f"{name}: {seconds:.1f} s, {peak / 1e6:.2f} GB; steps {config['seconds']}")
+        print(f"model: {config.get('model')}\n", flush=True)
+
+
+def measure(name: str, Z: np.ndarray, y: np.ndarray) -> None:
+    """Time the audit of the features ``Z``."""
+    with tempfile.TemporaryDirectory() as scratch:
+        np.savez(file := Path(scratch, "features.npz"), Z=Z, y=y)
+        time_command(f"{name} {Z.shape}", file)
 
 
 def main() -> None:
