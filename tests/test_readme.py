@@ -40,7 +40,7 @@ def readability():
 
 
 def sentiment():
-    page = run_visible_cells("sentiment", "finetuned", committed="sentiment-imdb")
+    page = run_visible_cells("sentiment", "transfer_tests", committed="sentiment-imdb")
     last = page["curve"].query("backbone == 'pretrained'").iloc[-1]
     assert page["best"] == last["layer"]
     yield "last layer at {own_accuracy:.1%} [{own_low:.1%}, {own_high:.1%}]".format(**last)
@@ -53,6 +53,11 @@ def sentiment():
     yield "model scores {accuracy:.1%} [{low:.1%}, {high:.1%}]".format(**tuned)
     cost = in_points(page["cost"]).set_index("baseline").loc["frozen"]
     yield f"{GAIN.format(**cost)} against the frozen probe"
+    tests = in_points(page["transfer_tests"]).set_index(["baseline", "measure"])
+    on_sst = tests.loc["tfidf", "sst"]
+    yield f"leads TF-IDF by {GAIN.format(**on_sst)} on film critics' sentences"
+    both = page["elsewhere"].query("measure == 'both'").set_index("probe")["accuracy"]
+    yield f"{both[on_sst['probe']]:.1%} of the pairs, and TF-IDF in {both['tfidf']:.1%}"
 
 
 def words():

@@ -242,5 +242,7 @@ def test_redo_passes_over_one_committed_run(tmp_path):
         "lexical": True,
         "layer0/pretrained": False,
         "layer0/random-1": False,
+        "transfer/pretrained": False,
+        "transfer/lexical": False,
         "finetuned": False,
     }
