@@ -54,10 +54,10 @@ def sentiment():
     cost = in_points(page["cost"]).set_index("baseline").loc["frozen"]
     yield f"{GAIN.format(**cost)} against the frozen probe"
     tests = in_points(page["transfer_tests"]).set_index(["baseline", "measure"])
-    on_sst = tests.loc["tfidf", "sst"]
-    yield f"leads TF-IDF by {GAIN.format(**on_sst)} on film critics' sentences"
+    pairs = tests.loc["tfidf", "both"]
     both = page["elsewhere"].query("measure == 'both'").set_index("probe")["accuracy"]
-    yield f"{both[on_sst['probe']]:.1%} of the pairs, and TF-IDF in {both['tfidf']:.1%}"
+    yield f"{both[pairs['probe']]:.1%} of such pairs, and TF-IDF in {both['tfidf']:.1%}"
+    yield f"a lead of {GAIN.format(**pairs)}"
 
 
 def words():
