@@ -178,7 +178,7 @@ def test_each_section_opens_with_its_answer_from_the_committed_run(page):
     assert page.cost.set_index("baseline").loc["tfidf", "low"] == by_film.low
     cost, elsewhere = page.openings
     assert f"Fine-tuned on 160 reviews, the model scores {right.mean():.1%} [" in cost
-    assert "neither test shows it to read more" in elsewhere
+    assert "Neither of two tests on other texts shows that" in elsewhere
     files = page.study.run.files
     assert all(text.strip("*")[:30] in files["summary.md"].decode() for text in page.openings)
     assert {"figures/transfer.png", "figures/finetuned_layers.png"} <= files.keys()
