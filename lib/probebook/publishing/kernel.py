@@ -10,14 +10,16 @@ from ipykernel.kernelspec import KERNEL_NAME, write_kernel_spec
 
 
 @contextmanager
-def own_kernel() -> Iterator[None]:
+def own_kernel(threads: int | None = None) -> Iterator[None]:
     """Meanwhile the kernel ``python3`` is this interpreter, here and in child processes.
 
     Outside a virtual environment, Jupyter would prefer a kernel of that name in the user's home.
+    ``threads`` limits the kernel's numerical libraries.
     """
     before = os.environ.get("JUPYTER_PATH")
+    overrides = {"env": {"OMP_NUM_THREADS": str(threads)}} if threads else None
     with tempfile.TemporaryDirectory() as folder:
-        write_kernel_spec(Path(folder, "kernels", KERNEL_NAME))
+        write_kernel_spec(Path(folder, "kernels", KERNEL_NAME), overrides)
         os.environ["JUPYTER_PATH"] = f"{folder}{os.pathsep}{before}" if before else folder
         try:
             yield

@@ -44,13 +44,15 @@ def chapters() -> dict[str, Path]:
     return {path.stem: path for path in sorted(book_root().glob("notebooks/*.ipynb"))}
 
 
-def execute(chapter: str, parameters: Mapping[str, object], out: Path) -> bytes:
+def execute(
+    chapter: str, parameters: Mapping[str, object], out: Path, threads: int | None = None
+) -> bytes:
     """Check the parameters, run the chapter into ``out``, and return the executed notebook."""
     if chapter not in (known := chapters()):
         raise SettingsError(f"Unknown chapter {chapter!r}. {suggestion(chapter, known)}")
     parameters = {**parameters, "out_dir": str(out)}
     HEAVY.get(chapter, Settings).parse(parameters)
-    with tempfile.TemporaryDirectory() as scratch, own_kernel():
+    with tempfile.TemporaryDirectory() as scratch, own_kernel(threads):
         executed = Path(scratch, f"{chapter}.ipynb")
         # Where there are local sockets, the kernel needs no open port, and does not warn of one.
         sockets = {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -87,8 +88,10 @@ def _check_content(
 ) -> Iterator[Finding | Future[Finding]]:
     match run.config["chapter"]:
         case "nonlinear":
+            # The other checks hold a core, and threads that wait for it would spin meanwhile.
+            on_one_thread = partial(execute, threads=1)
             for page in experiments.pages():
-                yield kernels.submit(experiments.check_page, run, name, page, execute)
+                yield kernels.submit(experiments.check_page, run, name, page, on_one_thread)
         case "readability":
             yield from readability.check(run, name, rng)
         case "dinov2":
