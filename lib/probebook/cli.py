@@ -94,11 +94,11 @@ def audit(
     margin: Annotated[float, typer.Option(help="The nonlinear gain that matters.")] = 0.02,
     seed: Annotated[int, typer.Option(help="For every random choice.")] = 0,
     max_length: Annotated[int | None, typer.Option(help="Tokens read; 256 by default.")] = None,
-    pooling: Annotated[str, typer.Option(help="mean, max, first or last.")] = "mean",
+    pooling: Annotated[str | None, typer.Option(help="mean, max, first or last.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     batch_size: Annotated[int, typer.Option(help="The most texts in one forward pass.")] = 8,
     scheduler: Scheduler = None,
-    truncation_side: Annotated[str, typer.Option(help="Cut texts right or left.")] = "right",
+    truncation_side: Annotated[str | None, typer.Option(help="Cut texts right or left.")] = None,
     precision: Annotated[str, typer.Option(help="float32, or the faster bfloat16.")] = "float32",
     revision: Annotated[str | None, typer.Option(help="The model's commit, branch or tag.")] = None,
     test: Annotated[Path | None, typer.Option(help="A second file, to test transfer on.")] = None,
@@ -112,10 +112,7 @@ def audit(
     from probebook.auditing.settings import AuditSettings
 
     with _plain_errors():
-        given = {name: value for name, value in context.params.items() if name != "out"}
-        source = context.get_parameter_source("pooling")
-        if source and source.name == "DEFAULT":  # Images have a default of their own.
-            del given["pooling"]
+        given = {k: v for k, v in context.params.items() if k != "out" and v is not None}
         settings = AuditSettings.parse(given | {"out_dir": out})
         result = Audit.open(settings, progress=True)
         result.save(settings.destination())
