@@ -22,7 +22,9 @@ __all__ = ["Examples", "Found", "InputError", "assemble", "check_examples"]
 class Examples:
     """Examples as one of: finite features ``Z`` (n, layers, d), ``texts``, ``images`` or words.
 
-    Words are given by ``sentences`` and by their ``positions`` among all words of these.
+    Words are given by ``sentences`` and by their ``positions`` among all words of these. A
+    sentence may be a subclass of ``list[str]`` that also carries its real text, so pass it on as it
+    is, and never copy it into a plain list.
     ``y`` holds classes, or floats (n, targets) if there are ``target_names``, or nothing if the
     examples are only to be predicted. ``control`` holds each example's type for a control task.
     ``split`` holds ``train``, ``validation`` and ``test``. ``ids`` are distinct. ``roles`` names
