@@ -9,11 +9,13 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from probebook.backbones.forward import ForwardPass
 from probebook.backbones.layers import Inputs, States
 from probebook.backbones.loading import ModelError, load_once, locate
 from probebook.backbones.model import Model
+from probebook.backbones.trial_cache import remembered
 
 # A state that moves by a larger share of its length has not just been rounded differently.
 _ROUNDING = 5e-5
@@ -45,15 +47,50 @@ class TextModel(Model):
         return int(min(self.tokenizer.model_max_length, positions if positions > 0 else torch.inf))
 
     @cached_property
+    def is_causal(self) -> bool:
+        """Whether the first position sees no later token, as in a decoder.
+
+        Unless the configuration names an encoder, one trial decides. Its answer is kept, and
+        serves the trained model and its untrained copies alike.
+        """
+        config = self.config
+        masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        switched = any(getattr(config, name, 0) for name in ("is_decoder", "causal", "is_causal"))
+        if config.is_encoder_decoder or (masked and not switched):
+            return False
+        return remembered(self, "is causal", self._first_position_is_blind, any_weights=True)
+
+    @cached_property
+    def prefix(self) -> list[int]:
+        """The token ids to put before a text's, so that no word is a causal model's first token.
+
+        It is empty for an encoder, and if the tokenizer begins each text with a special token.
+        Otherwise it is the BOS token, or for want of one the EOS token, or else token 0.
+        Neither ``tokenize`` nor ``special_ends`` includes it, and it takes up a position.
+        """
+        if self.special_ends[0] or not self.is_causal:
+            return []
+        configured = getattr(self.config, "bos_token_id", None)
+        candidates = self.tokenizer.bos_token_id, configured, self.tokenizer.eos_token_id, 0
+        known = range(min(len(self.tokenizer), self.config.vocab_size))
+        return [next(token for token in candidates if token in known)]
+
+    @cached_property
     def special_ends(self) -> tuple[int, int]:
-        """How many special tokens the tokenizer puts before a text, and how many after it."""
+        """How many special tokens the tokenizer puts before a text, and how many after it.
+
+        The ``prefix`` is not among them.
+        """
         mask = self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
         return mask.index(0), mask[::-1].index(0)
 
     def tokenize(
         self, texts: Sequence[str], max_length: int, truncation_side: str = "right"
     ) -> tuple[list[list[int]], list[int]]:
-        """Each text's token ids, cut to ``max_length`` with special ones kept; its full length."""
+        """Each text's token ids, cut to ``max_length`` with special ones kept; its full length.
+
+        Neither includes the ``prefix``.
+        """
         tokens, lengths, (before, after) = [], [], self.special_ends
         for start in range(0, len(texts), 500):  # The tokenizer's own records are large.
             for ids in self.tokenizer(list(texts[start : start + 500]), verbose=False)["input_ids"]:
@@ -101,6 +138,14 @@ class TextModel(Model):
         trial = forward.on_device(self.trial())
         reported = forward.network(**trial, output_hidden_states=True).hidden_states
         return _leading(map(torch.equal, forward.layers(trial), reported))
+
+    def _first_position_is_blind(self) -> bool:
+        """Whether its states stay the same when all later tokens change."""
+        forward = self.forward_pass(next(self.network.parameters()).device)
+        first, *rest = self._trial_tokens[1]
+        one = forward.layers(self.padded([[first, *rest]]))
+        other = forward.layers(self.padded([[first] * (1 + len(rest))]))
+        return all(_unchanged(a[:, :1], b) for a, b in zip(one, other, strict=True))
 
     def _tried(self, forward: ForwardPass) -> list[States]:
         """The layers of the short text alone, and those of its batch with the longer one."""
