@@ -34,6 +34,10 @@ CONFIGS = {
         sep_token_id=3,
         classifier_pooling="mean",
     ),
+    "deberta": lambda: transformers.DebertaV2Config(**BLOCKS, **SIZE),
+    "deberta_conv": lambda: transformers.DebertaV2Config(**BLOCKS, **SIZE, conv_kernel_size=3),
+    "gemma4": lambda: gemma4(per_layer=4),
+    "gemma4_plain": lambda: gemma4(per_layer=0),
     "albert": lambda: transformers.AlbertConfig(embedding_size=16, **BLOCKS, **SIZE),
 }
 HEADS = {
@@ -43,6 +47,17 @@ HEADS = {
     "causal": transformers.AutoModelForCausalLM,
 }
 TEMPLATES = {"masked": "{text} it was [MASK] .", "causal": "{text} it was"}
+
+
+def gemma4(per_layer):
+    return transformers.Gemma4TextConfig(
+        **BLOCKS | ENDS | SIZE,
+        num_key_value_heads=2,
+        head_dim=8,
+        global_head_dim=8,
+        vocab_size_per_layer_input=len(VOCABULARY),
+        hidden_size_per_layer_input=per_layer,
+    )
 
 
 @pytest.fixture(scope="session")
@@ -57,7 +72,12 @@ def saved(tmp_path_factory):
             backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(numbers, "[UNK]"))
             backend.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
             special = {"unk_token": "[UNK]"}
-            if architecture not in ("gpt2", "llama"):
+            if architecture.startswith("gemma4"):
+                first = [("[CLS]", 2)]
+                backend.post_processor = tokenizers.processors.TemplateProcessing(
+                    "[CLS] $A", None, first
+                )
+            elif architecture not in ("gpt2", "llama"):
                 special |= {"pad_token": "[PAD]", "mask_token": "[MASK]"}
                 ends = ("[SEP]", 3), ("[CLS]", 2)
                 backend.post_processor = tokenizers.processors.BertProcessing(*ends)

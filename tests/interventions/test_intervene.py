@@ -9,8 +9,10 @@ from probebook.interventions import parts, verdicts, wording
 from probebook.interventions.experiment import word_offsets
 from probebook.interventions.files import layer_table
 from probebook.interventions.probing import fit_probe
+from probebook.interventions.result import Intervention
 from probebook.interventions.steering import dose_response
 from probebook.storage.locations import cache_folder
+from probebook.storage.runs import load_run
 
 
 @pytest.mark.parametrize(("architecture", "head"), [("bert", "masked"), ("gpt2", "causal")])
@@ -34,6 +36,17 @@ def test_a_language_models_choice_of_word_is_found_to_use_the_concept(
     response = result.tables["steering"].query("direction == 'concept'")
     assert (np.sign(response["change"]) == np.sign(response["dose"])).all()
     assert not response["other_way"].any()
+
+
+def test_a_bypassed_layer_is_reported_and_a_run_stored_without_that_trial_opens(
+    saved, reviews, tmp_path
+):
+    intervene(*reviews, **saved("deberta_conv", "classes"), layers=[0, 2]).save(tmp_path / "run")
+    run = load_run(tmp_path / "run")
+    assert list(Intervention(run).tables["layers"]["bypassed"]) == [True, False]
+    assert b"carries information past layer 0:" in run.files["report.html"]
+    del run.config["model"]["bypassed"]
+    assert not Intervention(run).tables["layers"]["bypassed"].any()
 
 
 def test_a_seed_repeats_and_the_feature_cache_is_not_touched(saved, reviews):
@@ -155,6 +168,61 @@ def answers(n=2000, lost=None, rare=False, **probes):
 def test_the_rule(given, verdict, reason):
     layers = verdicts.judge(answers(**given), 0.02)
     assert (verdicts.overall(layers), layers["reason"][0]) == (verdict, reason)
+
+
+def test_a_bypassed_layer_can_be_used_but_cannot_have_no_effect():
+    both = pd.concat([answers(), answers().assign(layer=2)])
+    layers = verdicts.judge(both, 0.02, bypassed=[1])
+    assert list(layers["verdict"]) == ["inconclusive", "no_effect"]
+    assert verdicts.overall(layers) == "inconclusive"
+    assert f"At layer 1, {verdicts.BYPASSED}." in wording.sentence(layers, 0.02)
+    assert verdicts.overall(verdicts.judge(answers(lost={"erased": 200}), 0.02, [1])) == "used"
+
+
+def flipped(values, share, seed=0):
+    return values ^ (np.random.default_rng(seed).random(len(values)) < share)
+
+
+LABEL = np.arange(2000) % 2
+LEANING, FINER = flipped(LABEL, 0.3), 2 * LABEL + flipped(LABEL, 0.5)
+ONE_SIDED = LABEL * flipped(LABEL, 0.3)  # It varies within the label 1 alone.
+ALMOST_ONE_SIDED = ONE_SIDED | (np.arange(2000) == 0)
+
+
+@pytest.mark.parametrize(
+    ("concept", "guesses", "reason"),
+    [
+        (LABEL, flipped(LABEL, 0.2), ""),
+        (1 - LABEL, flipped(1 - LABEL, 0.2), ""),
+        (LEANING, flipped(LEANING, 0.3, seed=1), ""),
+        (LEANING, flipped(LABEL, 0.1, seed=1), verdicts.ONLY_LABEL),
+        (LEANING, np.where(LABEL, LEANING, 0), verdicts.ONLY_LABEL),
+        (flipped(LABEL, 0.005), LABEL, verdicts.ONLY_LABEL),
+        (ONE_SIDED, ONE_SIDED, ""),
+        (ONE_SIDED, LABEL, verdicts.ONLY_LABEL),
+        (ALMOST_ONE_SIDED, ONE_SIDED, ""),
+        (FINER, 2 * flipped(LABEL, 0.55, seed=1) + FINER % 2, ""),
+        (FINER, 2 * LABEL + flipped(LABEL, 0.5, seed=1), verdicts.ONLY_LABEL),
+    ],
+)
+def test_used_needs_the_concept_to_be_readable_within_each_label(concept, guesses, reason):
+    table = answers(lost={"erased": 200}).assign(concept=concept, probe_before=guesses)
+    (row,) = verdicts.judge(table, 0.02).itertuples()
+    assert (row.verdict, row.reason) == ("inconclusive" if reason else "used", reason)
+
+
+@pytest.mark.parametrize(
+    ("probes", "cell"),
+    [
+        ({"last": 0.8}, "yes"),
+        ({"last": 0.5}, "no"),
+        ({"before": 0.49, "last": 0.5}, "no"),
+        ({"after": 0.8, "last": 0.8}, "not erased"),
+        ({}, "last layer"),
+    ],
+)
+def test_the_table_always_says_whether_the_concept_returns(probes, cell):
+    assert layer_table(verdicts.judge(answers(**probes), 0.02))["Returns"][0] == cell
 
 
 def test_intervals_widen_with_the_number_of_layers_and_with_groups():

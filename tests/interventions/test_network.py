@@ -39,6 +39,7 @@ def test_a_pass_from_the_edited_layer_equals_the_whole_pass(saved, network_of, a
     given = saved(architecture, head)
     network = network_of(given)
     assert network.shortcuts and (network.readout, network.pools) == MODELS[architecture, head]
+    assert network.bypassed == []
     ids = tokens(network)
     scores, states = network.run(ids, [0, 1, 2])
     plain = network.task.loader.from_pretrained(given["model"]).eval()
@@ -85,7 +86,21 @@ def test_a_model_whose_blocks_cannot_be_skipped_gets_whole_passes(saved, network
         return forward(self, hidden_states, *args, **options) + shared.pop()
 
     monkeypatch.setattr(block, "forward", sharing)
-    assert not network_of(saved("bert", "classes")).shortcuts
+    network = network_of(saved("bert", "classes"))
+    assert not network.shortcuts and network.bypassed == [1]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "head", "bypassed"),
+    [
+        ("gemma4", "causal", [0, 1]),
+        ("gemma4_plain", "causal", []),
+        ("deberta_conv", "classes", [0]),
+        ("deberta", "classes", []),
+    ],
+)
+def test_paths_past_a_layer_are_found_by_trial(saved, network_of, architecture, head, bypassed):
+    assert network_of(saved(architecture, head)).bypassed == bypassed
 
 
 def test_nothing_stays_on_the_model_after_an_error(saved, network_of):

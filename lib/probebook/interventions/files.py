@@ -58,7 +58,7 @@ def layer_table(layers: pd.DataFrame) -> pd.DataFrame:
             "Layer": row.layer,
             "Probe": f"{row.before:.0%}",
             "After erasure": f"{row.after:.0%}",
-            "Returns": "yes" if row.returns and row.gone else "no" if row.gone else "",
+            "Returns": _returns(row),
             "Cost": f"{Estimate(100 * row.cost, 100 * row.cost_low, 100 * row.cost_high):z.1f}",
             "Random": f"{100 * (row.unedited - row.random):z.1f}",
             "Shuffled": f"{100 * (row.unedited - row.shuffled):z.1f}",
@@ -68,6 +68,15 @@ def layer_table(layers: pd.DataFrame) -> pd.DataFrame:
         for row in layers.itertuples()
     ]
     return pd.DataFrame(rows)
+
+
+def _returns(row: Any) -> str:
+    """A concept can return only if it was gone, and if a layer follows."""
+    if row.before_low > row.probe_chance and not row.gone:
+        return "not erased"
+    if pd.isna(row.last):
+        return "last layer"
+    return "yes" if row.returns else "no"
 
 
 def _verdict(row: Any) -> str:

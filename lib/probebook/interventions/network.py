@@ -20,6 +20,8 @@ from probebook.backbones.loading import ModelError
 from probebook.interventions.task import Task
 
 _TRIAL_FAILURES = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+# A smaller share of the difference between two texts' scores may be a rounding error.
+_ROUNDING = 1e-3
 
 
 class Network:
@@ -27,7 +29,8 @@ class Network:
 
     The head reads the position ``readout`` of the last layer, and no other unless it ``pools``.
     With ``shortcuts``, a pass starts at the layer that it is given, and a language model's head
-    scores only the task's words, at the readout.
+    scores only the task's words, at the readout. The layers that are ``bypassed`` do not hold all
+    that the model goes on to use of a text, so an edit there cannot take it all away.
     """
 
     def __init__(self, task: Task, device: torch.device, precision: str = "float32") -> None:
@@ -47,6 +50,7 @@ class Network:
             self._last, self._tuple_length = self._trace(ids)
             self.readout = task.readout or 0
             self.readout, self.pools = self._find_readout(ids)
+            self.bypassed = self._find_bypassed(ids.shape[1])
         except _TRIAL_FAILURES as error:
             raise ModelError(f"model {task.model.name!r} cannot be edited: {error}") from error
         self.shortcuts = self._shortcuts_agree(ids)
@@ -144,6 +148,21 @@ class Network:
             return self.task.readout, len(read) > 1
         return read[0] and read[0] - length, len(read) > 1
 
+    def _find_bypassed(self, length: int) -> list[int]:
+        """Give each text another's states at a layer, and see whether its own tokens still count.
+
+        They do where later blocks look the tokens up again, or take something from earlier ones.
+        """
+        ids = _random_texts(self.task, length).to(self.device)
+        others = ids.roll(1, 0)
+        scores, states = self.run(ids, range(self.last_layer + 1))
+        allowed = _ROUNDING * (scores - scores.roll(1, 0)).abs().max()
+        return [
+            layer
+            for layer, found in states.items()
+            if (self.run(others, (), layer, found)[0] - scores).abs().max() > allowed
+        ]
+
     def _shortcuts_agree(self, ids: Tensor) -> bool:
         """Whether the shortcuts give the whole pass's scores, for an edit at each layer."""
         states = self.run(ids, range(self.last_layer + 1))[1]
@@ -157,6 +176,17 @@ class Network:
             return torch.allclose(scores(True), whole, rtol=1e-3, atol=1e-4)
         except _TRIAL_FAILURES:
             return False
+
+
+def _random_texts(task: Task, length: int) -> Tensor:
+    """Four texts of ordinary tokens. A head may look for special ones, and for padding."""
+    tokenizer, config = task.model.tokenizer, task.model.config
+    special = {*tokenizer.added_tokens_decoder, getattr(config, "pad_token_id", None)}
+    ordinary = torch.tensor(
+        [token for token in range(tokenizer.vocab_size) if token not in special]
+    )
+    generator = torch.Generator().manual_seed(0)
+    return ordinary[torch.randint(len(ordinary), (4, length), generator=generator)]
 
 
 def _inputs(ids: Tensor) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from probebook.backbones.resumption import check_layers
 from probebook.backbones.text_model import open_model
 from probebook.interventions import parts, result, wording
 from probebook.interventions.experiment import Experiment
+from probebook.interventions.matching import places
 from probebook.interventions.network import Network
 from probebook.interventions.question import Question, check_question
 from probebook.interventions.result import Intervention
@@ -57,8 +58,8 @@ def intervene(
         A name on the Hugging Face Hub, or a folder with safetensors weights: a sequence
         classifier, or a masked or causal language model.
     labels : array (n,), optional
-        The right answers, by default the concept. Integers index the classifier's outputs or the
-        ``words``, and strings name them.
+        The right answers, by default the concept. Labels that spell the classifier's outputs or
+        the ``words`` name them, as ``True`` does ``"true"``. Other integers index them.
     template : str, optional
         For a language model: ``"{text} It was [MASK]."``, or ``"{text} It was"`` if it is causal.
     words : list of str, optional
@@ -122,9 +123,9 @@ def answer(
     notes = list(question.notes)
     if question.labels is None:
         notes.append("No labels were given, so the concept is taken as the right answer.")
-        labels = task.places(question.concept, "concept, which stands in for the labels")
+        labels = places(question.concept, task.answers, "concept, which stands in for the labels")
     else:
-        labels = task.places(question.labels, "labels")
+        labels = places(question.labels, task.answers, "labels")
     tokens, cut = task.tokenize(question.texts)
     rng = np.random.default_rng(settings.seed)
     about = question.concept, labels, question.groups, question.split
@@ -151,6 +152,7 @@ def answer(
     run.config["data"] = {"classes": classes, "answers": task.answers, "watched": watched}
     run.config["model"] = {"revision": model.revision, "precision": precision}
     run.config["model"] |= {"readout": network.readout, "shortcuts": network.shortcuts}
+    run.config["model"] |= {"bypassed": network.bypassed}
     sizes = counts.groupby("part")["texts"].sum()
     run.config["notes"] = [
         *notes,
@@ -160,6 +162,8 @@ def answer(
         f"The model read up to {task.max_length} tokens in {precision}, which cuts "
         f"{cut / len(tokens):.1%} of the texts short.",
     ]
+    if bypassed := [layer for layer in layers if layer in network.bypassed]:
+        run.config["notes"].append(wording.bypass_note(bypassed))
     return Intervention(run)
 
 

@@ -29,8 +29,9 @@ class Intervention:
     def tables(self) -> dict[str, pd.DataFrame]:
         """``layers`` and ``steering``; ``answers`` and ``responses`` for each text; ``counts``."""
         answers, responses = self.run.table(ANSWERS), self.run.table(RESPONSES)
+        bypassed = self.run.config["model"].get("bypassed", [])
         return {
-            "layers": verdicts.judge(answers, self.margin),
+            "layers": verdicts.judge(answers, self.margin, bypassed),
             "steering": steering.dose_response(responses),
             "answers": answers,
             "responses": responses,

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import transformers
 
 from probebook.backbones.text_model import TextModel
-from probebook.inputs.labels import folded
 from probebook.inputs.places import InputError, listed, shown
 from probebook.interventions.settings import MASK, InterventionSettings
 from probebook.settings import SettingsError
@@ -46,23 +44,6 @@ class Task:
         for ids in too_long:
             del ids[self.max_length - tail : len(ids) - tail]
         return tokens, len(too_long)
-
-    def places(self, labels: np.ndarray, name: str) -> np.ndarray:
-        """Each label's place among the answers. An integer is that place, and a string its name."""
-        classes, codes = np.unique(labels, return_inverse=True)
-        loosely = {folded(answer): place for place, answer in enumerate(self.answers)}
-        exactly = {answer: place for place, answer in enumerate(self.answers)}
-        places = []
-        for label in classes.tolist():
-            named = isinstance(label, str)
-            place = exactly.get(label, loosely.get(folded(label), -1)) if named else int(label)
-            if not 0 <= place < len(self.answers):
-                raise InputError(
-                    f"{name}: {shown(label)} is none of the model's answers. Give labels that are "
-                    f"among {listed(self.answers)}, or their places 0 to {len(self.answers) - 1}."
-                )
-            places.append(place)
-        return np.array(places)[codes]
 
 
 def make_task(model: TextModel, settings: InterventionSettings) -> Task:

@@ -1,7 +1,7 @@
 """From each scored text's answers to a verdict, for each layer and for all of them."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,13 @@ from probebook.metrics.rulings import ruling
 USED, NO_EFFECT, INCONCLUSIVE = "used", "no_effect", "inconclusive"
 ALPHA = 0.05
 KEPT = 0.25  # A concept is gone if a fresh probe keeps at most this share of its lead over chance.
+ENOUGH = 20  # groups of one class within one label, to show that the class can be read there
 # Why a layer is inconclusive.
 AT_CHANCE = "the unedited model is not above chance"
 UNREADABLE = "no linear probe reads the concept"
 ONLY_COSTLY = "erasure costs, but no linear probe reads the concept"
+ONLY_LABEL = "erasure costs, but no linear probe reads the concept within each label"
+BYPASSED = "the text also reaches the answer by a path that the eraser does not touch"
 NOT_GONE = "the eraser left the concept readable"
 HELPS = "erasure improves the answers"
 FRAGILE = "erasure costs, but not clearly more than the controls"
@@ -34,18 +37,21 @@ _COMPARED = {
 }
 
 
-def judge(answers: pd.DataFrame, margin: float) -> pd.DataFrame:
+def judge(answers: pd.DataFrame, margin: float, bypassed: Collection[int] = ()) -> pd.DataFrame:
     """A row for each layer. By Bonferroni's rule, a column's intervals hold for all layers at once.
 
     ``cost_alone`` is the cost with a plain 95% interval. An overall ``no_effect`` needs that to lie
     within the margin at every layer, so more layers give it no further chance to be wrong.
 
-    Accuracies are balanced, so that a rare class counts as much as a common one.
+    Accuracies are balanced, so that a rare class counts as much as a common one. Erasure at a
+    ``bypassed`` layer leaves the model another copy of the text, so it cannot show ``no_effect``.
     """
     level = 1 - ALPHA / answers["layer"].nunique()
     rows = []
     for layer, texts in answers.groupby("layer"):
         measured = _behaviour(texts, level) | _probes(texts, level)
+        measured |= as_columns("within_labels", _lead_within_labels(texts, level))
+        measured["bypassed"] = layer in bypassed
         verdict, reason = decide(measured, margin)
         rows.append({"layer": layer, "verdict": verdict, "reason": reason} | measured)
     return pd.DataFrame(rows)
@@ -60,6 +66,8 @@ def decide(row: Mapping[str, Any], margin: float) -> tuple[str, str]:
     costly = positive >= {"cost", "over_random", "over_shuffled"}
     if row["before_low"] <= row["probe_chance"]:
         return INCONCLUSIVE, ONLY_COSTLY if costly else UNREADABLE
+    if costly and row["within_labels_low"] <= 0:
+        return INCONCLUSIVE, ONLY_LABEL
     if costly:
         # A model may need a direction's strength and not its sign, if only through a LayerNorm.
         sign_matters = "mirror_cost" in positive and "over_mirrored" not in positive
@@ -67,6 +75,8 @@ def decide(row: Mapping[str, Any], margin: float) -> tuple[str, str]:
     small = ruling((row["cost_alone_low"], row["cost_alone_high"]), margin) == "equivalent"
     if not small and (cost := ruling(intervals["cost"])) != "inconclusive":
         return INCONCLUSIVE, FRAGILE if cost == "better" else HELPS
+    if row["bypassed"]:
+        return INCONCLUSIVE, BYPASSED
     if not row["gone"]:
         return INCONCLUSIVE, NOT_GONE
     return (NO_EFFECT, "") if small else (INCONCLUSIVE, TOO_WIDE)
@@ -115,6 +125,30 @@ def _probes(texts: pd.DataFrame, level: float) -> dict[str, Any]:
         "nonlinear_reads": reads("nonlinear"),
         "returns": reads("next") or reads("last"),
     }
+
+
+def _lead_within_labels(texts: pd.DataFrame, level: float) -> Estimate:
+    """The probe's lead over chance among texts of one label, for the label where it is least sure.
+
+    A concept that only goes with the label seems readable, and its eraser removes the label. But
+    it has no lead here. A class that is rare within a label is passed over, unless that leaves
+    nothing to compare. If the label settles the concept, the lead is NaN.
+    """
+    sizes = texts.groupby(["label", "concept"])["group"].transform("nunique")
+    for compared in (texts[sizes >= ENOUGH], texts):
+        by_label = [rows for _, rows in compared.groupby("label")]
+        leads = [_lead(rows, level) for rows in by_label if rows["concept"].nunique() > 1]
+        if leads:
+            return min(leads, key=lambda lead: lead.low)
+    return Estimate(np.nan, np.nan, np.nan)
+
+
+def _lead(texts: pd.DataFrame, level: float) -> Estimate:
+    """A guess of a class that these texts lack has no chance to be right."""
+    guesses, concept = texts["probe_before"].to_numpy(int), texts["concept"].to_numpy()
+    chance = np.isin(guesses, concept) / len(set(concept))
+    units = pd.factorize(texts["group"])[0]
+    return balanced_mean((guesses == concept) - chance, concept, units, level=level)
 
 
 def _gain(right: np.ndarray, other: np.ndarray, texts: pd.DataFrame, level: float) -> Estimate:

@@ -1,6 +1,6 @@
 """The verdict and its doubts in words. None of them quotes anything that the user wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -70,6 +70,15 @@ def doubts(
         )
 
 
+def bypass_note(layers: list[int]) -> str:
+    """Why these layers cannot have ``no_effect``."""
+    return (
+        f"The model carries information past {_layers(layers)}: with another text's states put in "
+        "there, its answer still depends on the tokens that it was given. An eraser leaves that "
+        "path open, so the verdict there cannot be no_effect."
+    )
+
+
 def is_the_label(counts: pd.DataFrame) -> bool:
     """Whether the concept and the labels are one thing, under whatever names."""
     pairs = counts.drop_duplicates(["concept", "label"])
@@ -106,7 +115,11 @@ def _of_absence(layers: pd.DataFrame, margin: float) -> Iterator[str]:
 
 
 def _named(rows: pd.DataFrame) -> str:
-    *first, last = map(str, rows["layer"])
+    return _layers(rows["layer"])
+
+
+def _layers(numbers: Iterable[int]) -> str:
+    *first, last = map(str, numbers)
     return f"layers {', '.join(first)} and {last}" if first else f"layer {last}"
 
 

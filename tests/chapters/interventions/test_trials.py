@@ -4,9 +4,11 @@ import pytest
 import torch
 import transformers
 
+from probebook import intervene
 from probebook.chapters.interventions import networks
-from probebook.chapters.interventions.kinds import KINDS
+from probebook.chapters.interventions.kinds import KINDS, draw_question
 from probebook.chapters.interventions.trials import WARNINGS, rates, run_trials
+from probebook.interventions.verdicts import ONLY_LABEL
 
 EXPECTED = {
     "first": lambda t: t[0] > 0,
@@ -43,6 +45,16 @@ def test_a_known_answer_is_found_or_doubted(kind, verdicts, warnings):
     (trial,) = run_trials(kind, [0], 0.02, seed=1).to_dict("records")
     assert trial["verdict"] in verdicts
     assert {name for name in WARNINGS if trial[name]} == warnings
+
+
+def test_a_concept_that_is_drawn_by_the_label_and_is_not_in_the_text_is_not_used(tmp_path):
+    rng = np.random.default_rng(0)
+    question = draw_question(KINDS["used"], rng) | {"layers": [2]}
+    question["concept"] = rng.random(2000) < np.where(question["labels"], 0.7, 0.3)
+    result = intervene(model=networks.build_network("first", tmp_path), **question)
+    (row,) = result.tables["layers"].itertuples()
+    assert (result.verdict, row.reason) == ("inconclusive", ONLY_LABEL)
+    assert row.before_low > 0.6 and row.cost_low > 0.1
 
 
 def test_only_the_opposite_verdict_without_a_warning_counts_as_wrong():
