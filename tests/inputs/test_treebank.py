@@ -98,3 +98,62 @@ def test_only_the_audit_limits_the_words(refusal, monkeypatch):
     sentences = read_treebank("a.conllu")
     assert [len(each.words) for each in sentences] == [3] * 6
     assert [word["head"] for word in sentences[0].words] == [3, 3, 0]
+
+
+def sentence(*rows, text=None):
+    """Each row is a number, a form, a tag, and perhaps the mark that no space follows."""
+    lines = [] if text is None else [f"# text = {text}"]
+    for number, form, tag, *joined in map(str.split, rows):
+        misc = "SpaceAfter=No" if joined else "_"
+        lines.append("\t".join([number, form, "_", tag, *"_____", misc]))
+    return "\n".join(lines) + "\n\n"
+
+
+def as_read(tmp_path, content):
+    (file := tmp_path / "a.conllu").write_text(content, encoding="utf-8")
+    notes = []
+    return [each.forms for each in read_treebank(file, notes)], notes
+
+
+CANT = "1 I PRON", "2-3 can't _", "2 ca AUX", "3 n't PART", "4 go VERB +", "5 . PUNCT"
+
+
+@pytest.mark.parametrize(
+    ("content", "text", "covered"),
+    [
+        (sentence(*CANT, text="I can't go."), "I can't go.", "I ca n't go ."),
+        (sentence(*CANT), "I can't go.", "I ca n't go ."),
+        (sentence(*CANT, text="Ich kann nicht."), "I can't go.", "I ca n't go ."),
+        (
+            sentence("1 我 PRON", "2 喜欢 VERB", "3 你 PRON", text="我喜欢你"),
+            "我喜欢你",
+            "我 喜欢 你",
+        ),
+        (sentence("1-2 zum _", "1 zu ADP", "2 dem DET", "3 See NOUN"), "zum See", "zum zum See"),
+        (sentence("1 a X", "2 a X", text="a\xa0 a"), "a\xa0 a", "a a"),
+    ],
+)
+def test_a_sentence_has_its_real_text(tmp_path, content, text, covered):
+    (forms,), notes = as_read(tmp_path, content)
+    assert (forms.text, notes) == (text, [])
+    assert [text[start:end] for start, end in forms.spans] == covered.split()
+
+
+@pytest.mark.parametrize("form", ["\xad", "\u200b", "\ufe0f", "\uf0b7", "\ufffd"])
+def test_a_word_without_a_visible_character_is_left_out(tmp_path, form):
+    (forms,), notes = as_read(tmp_path, sentence("1 a DET", f"2 {form} PUNCT", "3 film NOUN"))
+    assert (forms, forms.spans) == (["a", "film"], [(0, 1), (4, 8)])
+    assert notes == [
+        "Words whose form has no visible character are left out: 1, the first on line 2."
+    ]
+
+
+def test_withheld_words_are_left_out_and_real_underscores_stay(tmp_path):
+    withheld = sentence("1 ___ DET", "2 _ NOUN", "3 _ PUNCT") + sentence("1 _ INTJ")
+    real = sentence("1 a DET", "2 _ SYM", "3 _ PROPN") + sentence("1 ____ PUNCT")
+    assert as_read(tmp_path, real + withheld) == (
+        [["a", "_"], ["____"]],
+        ["Words whose form is withheld as _ are left out: 5, the first on line 3."],
+    )
+    with pytest.raises(checked.InputError, match="the words are missing"):
+        as_read(tmp_path, withheld)

@@ -16,6 +16,7 @@ from probebook.backbones.records import Features, new_records
 from probebook.backbones.resumption import check_layers, check_options, through_cache
 from probebook.backbones.shards import ModelName, ready
 from probebook.backbones.text_model import TextModel, open_model
+from probebook.sentences import WordsInText, find_spans
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ def extract_words(
     model: str | Path,
     layers: Sequence[int] | None = None,
     *,
+    texts: Iterable[str] | None = None,
     random_seed: int | None = None,
     device: str = "auto",
     batch_size: int = 8,
@@ -40,8 +42,10 @@ def extract_words(
 ) -> np.ndarray:
     """Pass sentences through a frozen model, and average the states of each word's pieces.
 
-    The model reads the words joined by spaces. Every word gets a row: a sentence that is too long
-    for the model, or a word that its tokenizer drops, is a ``ValueError`` before any work.
+    The model reads each sentence's text, and a word's pieces are the tokens that overlap it. Every
+    word gets a row: a sentence that is too long for the model, or a word that its tokenizer drops,
+    is a ``ValueError`` before any work. A decoder reads a BOS token first, since the state at its
+    first position says little about the word there.
 
     Parameters
     ----------
@@ -51,6 +55,9 @@ def extract_words(
         A name on the Hugging Face Hub, or a folder.
     layers : list of int, optional
         All by default; negative ones count from the end. Layer 0 is the embedding output.
+    texts : strings, optional
+        Each sentence as it was written, such as ``"I can't."`` for ``["I", "ca", "n't", "."]``.
+        Without them, the words are joined by spaces.
     random_seed : int, optional
         Gives the model untrained weights, with the same architecture.
     device, batch_size, scheduler, precision, revision
@@ -65,13 +72,15 @@ def extract_words(
     --------
     >>> from probebook import extract_words
     >>> sentences = [["Probes", "generalise", "."], ["Sometimes", "."]]
-    >>> extract_words(sentences, "distilbert/distilbert-base-uncased", layers=[0, 4]).shape
+    >>> texts = ["Probes generalise.", "Sometimes."]
+    >>> extract_words(sentences, "distilbert/distilbert-base-uncased", [0, 4], texts=texts).shape
     (5, 2, 768)
     """
     opened = open_model(model, random_seed, revision=revision)
     chosen = check_layers(opened, layers)
     options = device, batch_size, max(chosen) + 1, scheduler
-    return encode_words(sentences, opened, *options, precision=precision).select("mean", chosen)
+    written = _check_sentences(sentences, texts)
+    return encode_words(written, opened, *options, precision=precision).select("mean", chosen)
 
 
 def encode_words(
@@ -83,14 +92,19 @@ def encode_words(
     scheduler: str | None = None,
     *,
     precision: str = "float32",
+    prefixed: bool = True,
 ) -> Features:
-    """Compute what the cache lacks of the first ``depth`` layers, by default all."""
+    """Compute what the cache lacks of the first ``depth`` layers, by default all.
+
+    ``prefixed`` is false only for a probe that was fitted on sentences without the model's prefix.
+    """
     checked, depth = _check_sentences(sentences), depth or model.layer_count
     precision = check_options(device, batch_size, scheduler, precision)
+    prefix = model.prefix if prefixed else []
     return through_cache(
-        FeatureCache(model, depth, precision, words="joined by spaces"),
-        [json.dumps(words) for words in checked],
-        tokenized(checked, model),
+        FeatureCache(model, depth, precision, words=prefix or "joined by spaces"),
+        [_cache_name(words) for words in checked],
+        tokenized(checked, model, prefix),
         compute_words,
         (depth, device, batch_size, precision),
         scheduler,
@@ -124,52 +138,69 @@ def compute_words(
     return new_records(pooled, (time.perf_counter() - start) / len(pooled))
 
 
-def tokenized(sentences: list[list[str]], model: TextModel) -> list[Sentence]:
-    """Each sentence's tokens, and which of them belong to each word."""
-    return [_align(words, model, f"sentences[{row}]") for row, words in enumerate(sentences)]
-
-
-def _align(words: list[str], model: TextModel, name: str) -> Sentence:
-    """Give each token to the word whose characters it covers. A space belongs to the next word.
-
-    Words that are tokenized one by one would lose the spaces that tokenizers like GPT-2's keep.
-    """
+def tokenized(sentences: list[WordsInText], model: TextModel, prefix: list[int]) -> list[Sentence]:
+    """Each sentence's tokens after the ``prefix``, and which of them belong to each word."""
     if not getattr(model.tokenizer, "is_fast", False):
         raise model.refusal("its tokenizer does not say which word a token comes from.")
+    return [_align(words, model, prefix) for words in sentences]
+
+
+def _align(words: WordsInText, model: TextModel, prefix: list[int]) -> Sentence:
+    """Give each word the tokens that cover one of its characters, or a space before it."""
     options = {"return_offsets_mapping": True, "return_special_tokens_mask": True}
-    found = model.tokenizer(" ".join(words), verbose=False, **options)
-    if (length := len(found["input_ids"])) > model.longest_input:
+    found = model.tokenizer(words.text, verbose=False, **options)
+    if len(tokens := prefix + found["input_ids"]) > model.longest_input:
         raise ValueError(
-            f"{name} has {length} tokens, and {model.name} reads at most {model.longest_input}. "
-            "Split it, so that no word is lost."
+            f"{words.name} has {len(tokens)} tokens, and {model.name} reads at most "
+            f"{model.longest_input}. Split it, so that no word is lost."
         )
-    word_at = [number for number, word in enumerate(words) for _ in f" {word}"][1:]
-    pieces: list[list[int]] = [[] for _ in words]
+    tokens_at: list[list[int]] = [[] for _ in range(len(words.text) + 1)]
     for position, (start, end) in enumerate(found["offset_mapping"]):
         if not found["special_tokens_mask"][position]:
             # A token that is only a space may have an empty span, where its word begins.
-            for number in set(word_at[start:end] or word_at[start : start + 1]):
-                pieces[number].append(position)
-    if [] in pieces:
-        number = pieces.index([])
-        raise ValueError(
-            f"{name}[{number}] is {words[number]!r}, which the tokenizer of {model.name} drops. "
-            "Remove or replace that word."
-        )
-    return Sentence(found["input_ids"], pieces)
+            for character in range(start, max(end, start + 1)):
+                tokens_at[character].append(len(prefix) + position)
+    pieces = []
+    for number, (start, end) in enumerate(words.spans):
+        if not any(tokens_at[start:end]):
+            raise ValueError(
+                f"word {number + 1} of {words.name} is {words[number]!r}, which the tokenizer of "
+                f"{model.name} drops. Remove or replace that word."
+            )
+        with_spaces = tokens_at[len(words.text[:start].rstrip()) : end]
+        pieces.append(sorted({position for each in with_spaces for position in each}))
+    return Sentence(tokens, pieces)
 
 
-def _check_sentences(sentences: Iterable[Sequence[str]]) -> list[list[str]]:
-    checked = []
-    for row, sentence in enumerate(sentences):
-        if isinstance(sentence, str) or not isinstance(sentence, Iterable):
-            raise ValueError(f"sentences[{row}] must be a list of words, not {sentence!r}.")
-        if not (words := list(sentence)):
-            raise ValueError(f"sentences[{row}] is empty.")
-        for number, word in enumerate(words):
-            if not isinstance(word, str) or not word.strip():
-                raise ValueError(f"sentences[{row}][{number}] is {word!r}, not a word.")
-        checked.append(words)
-    if not checked:
+def _cache_name(words: WordsInText) -> str:
+    """The words alone, unless the text differs from them joined by spaces."""
+    return json.dumps(words if words.text == " ".join(words) else [words.text, words.spans])
+
+
+def _check_sentences(
+    sentences: Iterable[Sequence[str]], texts: Iterable[str] | None = None
+) -> list[WordsInText]:
+    if not (given := list(sentences)):
         raise ValueError("sentences is empty.")
-    return checked
+    written = [None] * len(given) if texts is None else list(texts)
+    if isinstance(texts, str) or len(written) != len(given):
+        raise ValueError(f"texts must hold one string for each of the {len(given):,} sentences.")
+    return [_in_text(*pair, row) for row, pair in enumerate(zip(given, written, strict=True))]
+
+
+def _in_text(sentence: Sequence[str], text: str | None, row: int) -> WordsInText:
+    if isinstance(sentence, WordsInText) and text is None:
+        return sentence
+    if isinstance(sentence, str) or not isinstance(sentence, Iterable):
+        raise ValueError(f"sentences[{row}] must be a list of words, not {sentence!r}.")
+    if not (words := list(sentence)):
+        raise ValueError(f"sentences[{row}] is empty.")
+    for number, word in enumerate(words):
+        if not isinstance(word, str) or not word.strip():
+            raise ValueError(f"sentences[{row}][{number}] is {word!r}, not a word.")
+    text = " ".join(words) if text is None else text
+    if not isinstance(text, str) or (spans := find_spans(words, text)) is None:
+        raise ValueError(
+            f"texts[{row}] is {text!r}, which the words of sentences[{row}] do not spell."
+        )
+    return WordsInText(words, text, spans, f"sentences[{row}]")

@@ -81,7 +81,8 @@ def _predictions(run: Run, name: str, words: Words, rng: np.random.Generator) ->
         try:
             model = open_model(settings["model"], seed, safetensors_only=True)
             # Past the cache, whose entries could be forged as well.
-            given = tokenized(chosen.sentences, model), model, about["layers"][-1] + 1
+            sentences = tokenized(chosen.sentences, model, model.prefix)
+            given = sentences, model, about["layers"][-1] + 1
             Z = compute_words(*given, "cpu", 8, "float32")["pooled"][chosen.positions, 0]
         except ModelError as error:
             raise Unavailable(str(error)) from error

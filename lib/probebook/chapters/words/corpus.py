@@ -12,6 +12,7 @@ from probebook.inputs.places import Place, shown
 from probebook.inputs.roles import find
 from probebook.inputs.treebank import read_treebank
 from probebook.inputs.words import label_of, labels_in
+from probebook.sentences import WordsInText
 
 SPLITS = {"train": "train", "dev": "validation", "test": "test"}
 FEWEST_SENTENCES = 10
@@ -26,7 +27,7 @@ class Words:
     """
 
     table: pd.DataFrame
-    forms: list[list[str]]
+    forms: list[WordsInText]
 
     def __getitem__(self, column: str) -> np.ndarray:
         return np.array(self.table[column].tolist())
@@ -37,8 +38,8 @@ class Words:
         return slice(rows[0], rows[-1] + 1)
 
     @property
-    def sentences(self) -> list[list[str]]:
-        """The sentences that hold one of these words."""
+    def sentences(self) -> list[WordsInText]:
+        """The sentences that hold one of these words. Each carries its text."""
         return [self.forms[number] for number in self.table["sentence"].unique()]
 
     @property
@@ -68,15 +69,15 @@ def load_words(settings: WordsSettings, download: bool = True) -> Words:
     a test word stays, and counts as an error.
     """
     files = settings.files or {part: ewt_file(part, download) for part in SPLITS}
-    column, tables, forms = settings.column, [], list[list[str]]()
+    column, tables, forms = settings.column, [], list[WordsInText]()
     for part, file in files.items():
         sentences = read_treebank(file)
         if part == "train":
             column = find(column, labels_in(sentences), "column", Place(str(file)))
         rows = [
-            (f"{sentence.id}:{word['id']}", number, word["id"] - 1, word["form"].lower(), label)
+            (f"{sentence.id}:{word['id']}", number, at, word["form"].lower(), label)
             for number, sentence in enumerate(sentences, len(forms))
-            for word in sentence.words
+            for at, word in enumerate(sentence.words)
             if (label := label_of(word, column)) is not None
         ]
         table = pd.DataFrame(rows, columns=["id", "sentence", "word", "type", "label"])

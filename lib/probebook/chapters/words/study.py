@@ -149,11 +149,12 @@ class Study:
 
     def _about_data(self) -> dict[str, Any]:
         table = self.words.table
+        sentences = [(each, each.text, each.spans) for each in self.words.sentences]
         return {
             "words": table["split"].value_counts(sort=False).to_dict(),
             "sample": int(self.sample.part("train").stop),
             "classes": sorted(set(table["label"][self.words.part("train")])),
-            "digest": sealed.key(sentences=self.words.sentences, labels=table["label"].tolist()),
+            "digest": sealed.key(sentences=sentences, labels=table["label"].tolist()),
         }
 
     def _about_model(self) -> dict[str, Any]:
