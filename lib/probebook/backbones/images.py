@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from probebook.backbones import extraction
+from probebook.backbones.bit_depth import DEPTHS
 from probebook.backbones.feature_cache import FeatureCache
 from probebook.backbones.image_model import Anatomy, ImageModel, open_image_model
 from probebook.backbones.layers import Inputs, States
-from probebook.backbones.pictures import ImageLike, Picture, check_images
+from probebook.backbones.pictures import ImageLike, Picture, check_images, common_bits
 from probebook.backbones.pooling import POOLINGS, pool
 from probebook.backbones.records import Features, new_records
 from probebook.backbones.resumption import check_layers, check_options, through_cache
@@ -25,6 +27,7 @@ def extract_images(
     layers: Sequence[int] | None = None,
     *,
     pooling: str | None = None,
+    bits: int | None = None,
     random_seed: int | None = None,
     device: str = "auto",
     batch_size: int = 8,
@@ -46,11 +49,14 @@ def extract_images(
         A name on the Hugging Face Hub, or a folder. Of a model such as CLIP, the vision part.
     layers : list of int, optional
         All by default; negative ones count from the end. A transformer's layer 0 is its patch
-        embedding, and the last layer is its output, after any final norm. A model built in stages,
-        such as a ResNet, has the layers that it reports as hidden states.
+        embedding, and the last layer is the last hidden state as transformers returns it. A model
+        built in stages, such as a ResNet, has the layers that it reports as hidden states.
     pooling : str, optional
         ``"first"`` is the class token, and the default if the model has one. Otherwise the default
         is ``"mean"``, which like ``"max"`` is taken over all positions.
+    bits : int, optional
+        How many bits the values of 16-bit images fill: 8, 10, 12, 14 or 16. By default the fewest
+        that hold all of these images. Give it if you embed one data set in several calls.
     random_seed : int, optional
         Gives the model untrained weights, with the same architecture.
     device, batch_size, scheduler, precision, revision
@@ -72,7 +78,7 @@ def extract_images(
     opened = open_image_model(model, random_seed, revision=revision)
     pooling, chosen = check_pooling(opened, pooling), check_layers(opened, layers)
     options = device, batch_size, max(chosen) + 1, scheduler
-    features = encode_images(images, opened, *options, precision=precision)
+    features = encode_images(images, opened, *options, precision=precision, bits=bits)
     width = max(opened.anatomy.widths[layer] for layer in chosen)
     return np.ascontiguousarray(features.select(pooling, chosen)[:, :, :width])
 
@@ -97,10 +103,16 @@ def encode_images(
     scheduler: str | None = None,
     *,
     precision: str = "float32",
+    bits: int | None = None,
+    heeds_white: bool = True,
 ) -> Features:
     """Compute what the cache lacks of the first ``depth`` layers, by default all."""
     pictures, depth = check_images(images), depth or model.layer_count
     precision = check_options(device, batch_size, scheduler, precision)
+    if bits not in (None, *DEPTHS):
+        raise ValueError(f"bits must be one of {', '.join(map(str, DEPTHS))}, not {bits!r}.")
+    bits = int(bits or common_bits(pictures) or 16)
+    pictures = [replace(picture, bits=bits, heeds_white=heeds_white) for picture in pictures]
     return through_cache(
         FeatureCache(model, depth, precision, images=model.preprocessing),
         [picture.digest() for picture in pictures],

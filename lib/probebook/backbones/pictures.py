@@ -4,60 +4,123 @@ import hashlib
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
+from probebook.backbones import bit_depth
 from probebook.checks import untensored
 from probebook.storage import sealed
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+# Models scale the shorter side to a few hundred pixels, and the longer one grows with it.
+MOST_ELONGATED = 500
 _CHANNELS = ((), (1,), (3,), (4,))  # what may follow an image's height and width in its shape
 
 
 @dataclass(frozen=True)
 class Picture:
-    """An image under the ``name`` by which errors call it. A file is read only when needed."""
+    """An image under the ``name`` by which errors call it. A file is read only when needed.
+
+    If it has 16 bits a value, the data set fills ``bits`` of them. ``heeds_white`` is false only
+    for a probe that was fitted on the negatives of TIFF files whose white is zero.
+    """
 
     name: str
     source: Path | bytes | Image.Image | np.ndarray
+    bits: int = 16
+    heeds_white: bool = True
 
     def digest(self) -> str:
-        """The SHA-256 of the file, or else of the pixels and their shape."""
+        """The SHA-256 of the file with its scale, or else of the pixels and their shape."""
         if isinstance(self.source, Path):
-            with self._named():
-                return sealed.file_digest(self.source)
+            with self._opened() as image:
+                deep = bit_depth.is_deep_grey(image) or bit_depth.is_deep_colour(image)
+                scale = f" in {self.bits} bits" if deep and self.bits < 16 else ""
+                return sealed.file_digest(self.source) + scale + " inverted" * self._inverts(image)
         image = self.shown()
         return hashlib.sha256(f"{image.size}".encode() + image.tobytes()).hexdigest()
 
+    def bits_used(self) -> int | None:
+        """How many bits it fills, if it has 16."""
+        with self._opened() as image:
+            values = self._deep_values(image)
+            return None if values is None else bit_depth.bits_used(values)
+
     def shown(self) -> Image.Image:
         """In RGB, upright, and on white where it is transparent."""
-        with self._named():
-            if isinstance(self.source, np.ndarray):
-                return _as_shown(Image.fromarray(self.source))
-            if isinstance(self.source, Image.Image):
-                return _as_shown(self.source)
-            file = io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source
-            with Image.open(file) as image:
-                return _as_shown(image)
+        with self._opened() as image:
+            scaled = self.bits < 16 or bit_depth.is_deep_grey(image)
+            values = self._deep_values(image) if scaled else None
+            upright = ImageOps.exif_transpose(image)
+            if values is not None:
+                levels = bit_depth.to_bytes(values, self.bits)
+                narrow = Image.fromarray(255 - levels if self._inverts(image) else levels)
+                if upright.has_transparency_data:
+                    narrow.putalpha(_opacity(upright, values))
+                upright = narrow
+            if upright.has_transparency_data:
+                white = Image.new("RGBA", upright.size, "white")
+                upright = Image.alpha_composite(white, upright.convert("RGBA"))
+            return upright.convert("RGB")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A picture travels with its content, since a worker may not see our files."""
         if isinstance(self.source, Path):
-            with self._named():
-                return Picture, (self.name, self.source.read_bytes())
+            with self._opened():
+                return Picture, (self.name, self.source.read_bytes(), self.bits, self.heeds_white)
         return Picture, (self.name, np.asarray(self.shown()))
 
+    def _inverts(self, image: Image.Image) -> bool:
+        return self.heeds_white and bit_depth.is_deep_grey(image) and bit_depth.white_is_zero(image)
+
+    def _deep_values(self, image: Image.Image) -> np.ndarray | None:
+        if bit_depth.is_deep_grey(image):
+            return np.asarray(ImageOps.exif_transpose(image))
+        if isinstance(self.source, Path | bytes) and bit_depth.is_deep_colour(image):
+            with _open_file(self.source) as again:
+                return bit_depth.deep_colours(image, again)
+        return None
+
     @contextmanager
-    def _named(self) -> Iterator[None]:
+    def _opened(self) -> Iterator[Image.Image]:
+        source = self.source
         try:
-            yield
+            if isinstance(source, np.ndarray):
+                source = Image.fromarray(source)
+            with (
+                nullcontext(source)
+                if isinstance(source, Image.Image)
+                else _open_file(source) as image
+            ):
+                if max(image.size) > MOST_ELONGATED * min(image.size):
+                    raise ValueError(
+                        f"it is {image.width:,} × {image.height:,} pixels, and one side may be at "
+                        f"most {MOST_ELONGATED} times the other. Cut it into parts."
+                    )
+                yield image
         except Exception as error:  # Each of Pillow's decoders fails in its own way.
             raise ValueError(f"{self.name} cannot be read as an image: {error}") from error
+
+
+def _open_file(source: Path | bytes) -> ImageFile.ImageFile:
+    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
+
+
+def _opacity(image: Image.Image, values: np.ndarray) -> Image.Image:
+    """The alpha channel, or else all but the one value that the file calls transparent."""
+    if "A" in image.getbands():
+        return image.getchannel("A")
+    return Image.fromarray(np.atleast_3d(values != image.info["transparency"]).any(axis=2))
+
+
+def common_bits(pictures: Iterable[Picture]) -> int | None:
+    """The one scale of a data set's 16-bit images, if it has any: the most bits that one fills."""
+    return max(filter(None, (picture.bits_used() for picture in pictures)), default=None)
 
 
 def check_images(images: Iterable[ImageLike]) -> list[Picture]:
@@ -99,17 +162,3 @@ def _picture(image: object, name: str) -> Picture:
             "with 1, 3 or 4 channels."
         )
     return Picture(name, image[..., 0] if image.shape[2:] == (1,) else image)
-
-
-def _as_shown(image: Image.Image) -> Image.Image:
-    # Pillow holds a PGM file's 16 bits in 32.
-    if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
-        raise ValueError("its 32-bit values have no fixed range. Scale them to 8 or 16 bits.")
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits at 255, where a viewer scales them.
-        grey = np.asarray(image)
-        opaque = grey != image.info.get("transparency", -1)
-        image = Image.fromarray(np.where(opaque, np.rint(grey / 257), 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
