@@ -134,3 +134,19 @@ def test_of_a_released_cache_only_the_wrong_layers_are_computed_again(
     assert [reused(layer) for layer in range(3)] == [layer < right for layer in range(3)]
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", None)  # The trial is kept.
     assert reused(2) == (right == 3)
+
+
+@pytest.mark.parametrize("as_sentence_t5", [False, True])
+@pytest.mark.parametrize("family", ["T5", "MT5", "UMT5", "LongT5"])
+def test_an_encoder_saved_alone_gives_the_whole_models_features(
+    build, family, as_sentence_t5, tmp_path
+):
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2}
+    whole, alone = build(family.lower(), sizes | {"vocab_size": 20}), tmp_path / "encoder"
+    encoder = getattr(transformers, f"{family}EncoderModel").from_pretrained(whole)
+    encoder.config.is_encoder_decoder = as_sentence_t5
+    encoder.save_pretrained(alone)
+    transformers.AutoTokenizer.from_pretrained(whole).save_pretrained(alone)
+    for seed in (None, 1):
+        found, expected = (extract(TEXTS, each, 20, random_seed=seed) for each in (alone, whole))
+        np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -10,18 +10,24 @@ import sys
 import threading
 
 import numpy as np
+import peft
 import pytest
 import safetensors.numpy
+import torch
+import transformers
 
 from probebook import extract
 
-COMMITS = {"main": "a" * 40, "step-1": "b" * 40}
+COMMITS = {"main": "a" * 40, "step-1": "b" * 40, "alone": "c" * 40, "beside": "d" * 40}
 REFUSALS = {"gated": (403, "GatedRepo"), "absent": (404, "RepoNotFound")}
 REQUESTS = {
     "cut off": ("lab/cut", None),  # first, while the features of its commit are not cached
     "main": ("lab/tiny", None),
     "tag": ("lab/tiny", "step-1"),
     "commit": ("lab/tiny", "b" * 40),
+    "adapter alone": ("lab/tuned", "alone"),
+    "adapter on an earlier base": ("lab/tuned", f"{'c' * 40}+{'b' * 40}"),
+    "adapter beside weights": ("lab/tuned", "beside"),
     "no such tag": ("lab/tiny", "step-2"),
     "gated": ("lab/gated", None),
     "absent": ("lab/absent", None),
@@ -85,7 +91,16 @@ def folders(tiny_models, tmp_path_factory):
     weights = safetensors.numpy.load_file(earlier / "model.safetensors")
     halved = {name: value / 2 for name, value in weights.items()}
     safetensors.numpy.save_file(halved, earlier / "model.safetensors")
-    return {COMMITS["main"]: tiny_models["distilbert"], COMMITS["step-1"]: earlier}
+    alone, beside = earlier.with_name("alone"), earlier.with_name("beside")
+    shutil.copytree(earlier, beside)
+    for folder, base in {alone: "lab/tiny", beside: "lab/tuned"}.items():
+        network = transformers.AutoModel.from_pretrained(earlier)
+        network.name_or_path = base
+        torch.manual_seed(0)
+        lora = peft.LoraConfig(target_modules=["v_lin"], init_lora_weights=False)
+        peft.get_peft_model(network, lora).save_pretrained(folder, save_embedding_layers=False)
+    in_order = tiny_models["distilbert"], earlier, alone, beside
+    return dict(zip(COMMITS.values(), in_order, strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -103,10 +118,21 @@ def answers(folders, tmp_path_factory):
 
 
 def test_a_revision_gives_the_features_of_its_own_weights(folders, answers):
-    latest, earlier = (extract(["good film"], folder, 8) for folder in folders.values())
+    latest, earlier = (extract(["good film"], folder, 8) for folder in [*folders.values()][:2])
     assert not np.allclose(latest, earlier)
     for case, expected in {"main": latest, "tag": earlier, "commit": earlier}.items():
         np.testing.assert_allclose(answers[case], expected, atol=1e-6)
+
+
+def test_an_adapter_goes_on_the_base_that_its_revision_names(folders, answers, tmp_path):
+    on_earlier = extract(["good film"], folders[COMMITS["beside"]], 8)
+    assert not np.allclose(on_earlier, answers["tag"], atol=1e-3)
+    for case in ("adapter beside weights", "adapter on an earlier base"):
+        np.testing.assert_allclose(answers[case], on_earlier, atol=1e-6)
+    for branch in ("main", "alone"):
+        shutil.copytree(folders[COMMITS[branch]], tmp_path / "both", dirs_exist_ok=True)
+    on_latest = extract(["good film"], tmp_path / "both", 8)
+    np.testing.assert_allclose(answers["adapter alone"], on_latest, atol=1e-6)
 
 
 @pytest.mark.parametrize(

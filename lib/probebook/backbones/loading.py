@@ -1,44 +1,61 @@
-"""Find a model's files on the Hugging Face Hub or in a folder, and say why if that fails."""
+"""Load the parts of a model from the very files that its revision names."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RevisionNotFoundError
+import transformers
 
-from probebook.storage import sealed
+from probebook.backbones.errors import ModelError as ModelError
+from probebook.backbones.errors import explaining as explaining
+from probebook.backbones.own_code import refuse_own_code
+from probebook.backbones.sources import Source, find_source
 
-_USE_A_FOLDER = (
-    "put config.json, the weights and the tokenizer's or image processor's files in a folder and "
-    "give that folder as the model."
-)
-
-
-class ModelError(OSError):
-    """A model could not be had, or cannot be used."""
+# What a loader loads, and the files by which an adapter brings its own in place of its base's.
+_PARTS = {
+    "AutoConfig": ("network", ["config.json"]),
+    "AutoTokenizer": ("tokenizer", ["tokenizer_config.json", "tokenizer.json"]),
+    "AutoImageProcessor": (
+        "image processor",
+        ["preprocessor_config.json", "processor_config.json"],
+    ),
+}
+_LOCATED: dict[tuple[str, str], Source] = {}
 
 
 def locate(model: str | Path, revision: str | None = None) -> tuple[str, str]:
-    """The model's name, and the commit that ``revision`` means. A folder's is its files' digest."""
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        with explaining(name := str(model)):
-            return name, Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-    if revision is not None:
-        raise ValueError(f"revision is for a model on the Hugging Face Hub; {folder} is a folder.")
-    with explaining(name := str(folder)):
-        files = (file for file in folder.iterdir() if file.is_file() and file.name[0] != ".")
-        return name, sealed.key(files={file.name: sealed.file_digest(file) for file in files})
+    """The model's name, and the commit that ``revision`` means. A folder's is its files' digest.
+
+    An adapter's ends in that of its base.
+    """
+    source = find_source(model, revision)
+    _LOCATED[source.name, source.revision] = source
+    return source.name, source.revision
+
+
+def source_of(name: str, revision: str) -> Source:
+    """The files for which ``locate`` gave this name and revision."""
+    return _LOCATED[name, revision]
 
 
 def load(loader: Any, name: str, revision: str, **options: Any) -> Any:
-    """Call one of transformers' loaders. Code that comes with a model is never run."""
-    commit = None if Path(name).is_dir() else revision
-    with explaining(name):
-        return loader.from_pretrained(name, revision=commit, trust_remote_code=False, **options)
+    """Call transformers' loader of a configuration, a tokenizer or an image processor."""
+    source = source_of(name, revision)
+    part, files = _PARTS[loader.__name__]
+    if source.base and part == "network":
+        refuse_own_code(source.base, part)
+    if source.base and not source.file(*files):
+        source = source.base
+    elif source.base and part == "tokenizer":
+        options["config"] = load_once(transformers.AutoConfig, name, revision)
+    with source.unchanged(), explaining(source.name):
+        refuse_own_code(source, part)
+        return loader.from_pretrained(
+            source.name, revision=source.commit, trust_remote_code=False, **options
+        )
 
 
 @lru_cache(maxsize=4)
@@ -47,29 +64,26 @@ def load_once(loader: Any, name: str, revision: str) -> Any:
     return load(loader, name, revision)
 
 
+def load_network(loader: Any, source: Source, **options: Any) -> tuple[Any, dict[str, Any]]:
+    """The network without any adapter, and the loader's report of missing and unused weights."""
+    source = source.base or source
+    with source.unchanged(), explaining(source.name), _without_adapter(source) as (name, commit):
+        network, report = loader.from_pretrained(
+            name, revision=commit, trust_remote_code=False, output_loading_info=True, **options
+        )
+        if source.commit is None:  # The weights are memory-mapped, and would follow their file.
+            for tensor in (*network.parameters(), *network.buffers()):
+                tensor.data = tensor.data.clone()
+    return network, report
+
+
 @contextmanager
-def explaining(name: str) -> Iterator[None]:
-    """Turn a failure to load into a ``ModelError``, with advice that fits its cause."""
-    try:
-        yield
-    except Exception as error:  # The hub, its HTTP client and the parsers share no narrower class.
-        local = Path(name).is_dir()
-        tried = "that folder" if local else "a local folder, then the Hugging Face Hub"
-        message = f"Could not load model {name!r}. Tried {tried}: {error}\n{_advice(error)}"
-        raise ModelError(message) from error
-
-
-def _advice(error: BaseException | None) -> str:
-    while error is not None:  # transformers wraps the hub's errors in a plain OSError.
-        if isinstance(error, GatedRepoError):
-            return "The model is gated. Ask for access on its page, then run `hf auth login`."
-        if isinstance(error, RevisionNotFoundError):
-            return "Check the revision: it must be one of the model's branches, tags or commits."
-        # The hub's versions use different HTTP clients, which agree on this class's name.
-        broke_off = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
-        if broke_off or isinstance(error, LocalEntryNotFoundError | ConnectionError | TimeoutError):
-            return f"The Hub could not be reached. Check the connection, or {_USE_A_FOLDER}"
-        if isinstance(error, ImportError):
-            return "Install the package that this model needs."
-        error = error.__cause__
-    return f"Check the name, or {_USE_A_FOLDER}"
+def _without_adapter(source: Source) -> Iterator[tuple[str, str | None]]:
+    """transformers adds an adapter that it finds, and goes on if none of its weights fit."""
+    if source.adapter is None:
+        yield source.name, source.commit
+        return
+    with TemporaryDirectory() as links:
+        for file in source.weight_files():
+            Path(links, file.name).symlink_to(file.absolute())
+        yield links, None

@@ -1,7 +1,10 @@
 """What text and image models share: trained or random weights, and a forward pass over them."""
 
+import copy
 import hashlib
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,13 +12,18 @@ from typing import Any, ClassVar
 import torch
 import transformers
 
+from probebook.backbones import adapters
+from probebook.backbones.errors import ModelError, explaining
 from probebook.backbones.forward import ForwardPass
 from probebook.backbones.layers import Inputs
-from probebook.backbones.loading import ModelError, explaining, load
+from probebook.backbones.loading import load_network, source_of
 from probebook.backbones.precision import has_bfloat16
+from probebook.backbones.sources import Source
 
 # By kind, revision and seed, so that finding a random model's features need not draw it again.
-_DIGESTS: dict[tuple[str, str, int | None], str] = {}
+_DIGESTS: dict[tuple[str, str, int], str] = {}
+# The encoder-decoders whose encoder can be saved alone, by a class of its own.
+_ENCODER_ALONE = re.compile(r"(T5|MT5|UMT5|LongT5|SwitchTransformers|T5Gemma)EncoderModel")
 
 
 @dataclass
@@ -36,6 +44,19 @@ class Model(ABC):
     safetensors_only: bool
     whole_config: Any
     _passes: dict[tuple, ForwardPass] = field(init=False, default_factory=dict, repr=False)
+    _source: Source = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Refuse a model here, since cached features are read without its weights."""
+        source = self._source = source_of(self.name, self.revision)
+        if self._encoder_class:
+            self.whole_config.is_encoder_decoder = True
+        if source.adapter is not None:
+            adapters.check_adapter(source)
+            if source.adapter.get("task_type") == "SEQ_CLS":
+                adapters.describe_classifier(self.whole_config, self._adapter_weights())
+        elif adapters.adapter_names(adapters.stored_names(source.folder)):
+            self.pretrained()  # Only loading shows whether the architecture has a use for them.
 
     @property
     @abstractmethod
@@ -69,11 +90,10 @@ class Model(ABC):
     @cached_property
     def weights_digest(self) -> str:
         """The SHA-256 of all parameters."""
+        if self.random_seed is None:
+            return _digest(self.network)
         if (key := (self.reads, self.revision, self.random_seed)) not in _DIGESTS:
-            digest = hashlib.sha256()
-            for _, parameter in sorted(self.network.named_parameters()):
-                digest.update(parameter.detach().cpu().numpy().tobytes())
-            _DIGESTS[key] = digest.hexdigest()
+            _DIGESTS[key] = _digest(self.network)
         return _DIGESTS[key]
 
     def forward_pass(
@@ -105,31 +125,72 @@ class Model(ABC):
             return transformers.AutoModel
         return transformers.AutoModelForImageTextToText  # a pair of models, such as TrOCR
 
+    @property
+    def _encoder_class(self) -> Any:
+        """The class that saved the model, if it is an encoder without its decoder."""
+        names = filter(_ENCODER_ALONE.fullmatch, self.whole_config.architectures or ())
+        return next((getattr(transformers, name) for name in names), None)
+
+    def _adapter_weights(self) -> adapters.Weights:
+        if self._source.adapter is None:
+            return {}
+        return adapters.read_adapter(self._source, self.safetensors_only)
+
     def _random(self) -> Any:
         """Built anew: re-initialising a loaded model can leave its weights as they were."""
         with explaining(self.name):
-            return self._loader.from_config(
+            network = self._loader.from_config(
                 self.whole_config, dtype=torch.float32, trust_remote_code=False
             )
+        if adapter := self._adapter_weights():
+            adapters.fit_vocabulary(network, adapter)
+        return network
 
     def pretrained(self, loader: Any = None) -> Any:
-        """The whole trained model, with the head that ``loader`` gives it if there is one."""
+        """The whole trained model, with its adapter merged in, and any head of ``loader``."""
+        adapter, unused = self._adapter_weights(), self._unused(loader)
+        network, report = self._load(loader)
+        if stray := adapters.adapter_names(report["unexpected_keys"]):
+            raise ModelError(
+                f"model {self.name!r} has an adapter's weights in its checkpoint, such as "
+                f"{stray[0]}, and would run without them. Merge them before you save the model "
+                "(in peft, merge_and_unload), or save the adapter with peft's save_pretrained."
+            )
+        lacking = set(report["missing_keys"]) - set(adapter)
+        if missing := sorted(name for name in lacking if not unused(name)):
+            lacks = "no such head: it has no weights" if loader else "no weights"
+            raise ModelError(f"model {self.name!r} has {lacks} for {', '.join(missing[:3])}.")
+        if self._source.adapter is not None:
+            adapters.merge_adapter(network, self._source, adapter, unused)
+        return network
+
+    def _unused(self, loader: Any) -> Callable[[str], bool]:
+        """A test for the names of weights that features do not depend on. A head may."""
+        decoder = ("decoder.", "model.decoder.") if self.whole_config.is_encoder_decoder else ()
+        return lambda name: not loader and ("pooler" in name or name.startswith(decoder))
+
+    def _load(self, loader: Any) -> tuple[Any, dict[str, Any]]:
+        config = self.whole_config
+        if loader is None and self._encoder_class:
+            loader, config = self._encoder_class, copy.deepcopy(config)
+            config.is_encoder_decoder = False
         # The loader reports every unused weight of the task head. Missing ones are what matters.
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()
         try:
-            network, report = load(
+            return load_network(
                 loader or self._loader,
-                self.name,
-                self.revision,
-                config=self.whole_config,
+                self._source,
+                config=config,
                 dtype=torch.float32,
-                output_loading_info=True,
                 use_safetensors=self.safetensors_only or None,
             )
         finally:
             transformers.logging.set_verbosity(verbosity)
-        if missing := sorted(n for n in report["missing_keys"] if loader or "pooler" not in n):
-            lacks = "no such head: it has no weights" if loader else "no weights"
-            raise ModelError(f"model {self.name!r} has {lacks} for {', '.join(missing[:3])}.")
-        return network
+
+
+def _digest(network: Any) -> str:
+    digest = hashlib.sha256()
+    for _, parameter in sorted(network.named_parameters()):
+        digest.update(parameter.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()
