@@ -1,4 +1,6 @@
+import errno
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -52,10 +54,38 @@ def test_other_peoples_files_are_never_overwritten(run, tmp_path, name):
     assert list(snapshot(tmp_path).values()) == [b"{}"]
 
 
+@pytest.mark.parametrize("save", [save_run, lambda run, to: check_destination(to, "test")])
+def test_an_edited_run_and_that_of_another_chapter_stay(run, tmp_path, save):
+    save_run(new_run("audit", {}), tmp_path / "audit")
+    save_run(run, tmp_path / "edited")
+    (tmp_path / "edited" / "a.csv").write_text("x,mine")
+    before = snapshot(tmp_path)
+    for name, message in {"audit": "a run of 'audit'", "edited": "a.csv has been edited"}.items():
+        with pytest.raises(RunError, match=message):
+            save(run, tmp_path / name)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_link_that_leads_nowhere_is_the_users_too(run, tmp_path):
+    (tmp_path / "a.csv").symlink_to("unmounted/a.csv")
+    with pytest.raises(RunError, match=r"a\.csv"):
+        save_run(run, tmp_path)
+
+
+def test_a_run_is_not_replaced_by_one_that_reads_it(run, tmp_path):
+    save_run(run, folder := tmp_path / "run")
+    (tmp_path / "link.csv").symlink_to(folder / "a.csv")
+    (folder / "mine.csv").write_text("mine")
+    runs.check_inputs_stay(folder, [folder / "mine.csv", None])
+    for given in (folder / "weights" / ".." / "a.csv", tmp_path / "link.csv", folder):
+        with pytest.raises(RunError, match="is an input"):
+            runs.check_inputs_stay(folder, [given])
+
+
 def test_a_bad_destination_is_refused_beforehand(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     for folder in (tmp_path, tmp_path / "results.csv" / "run", book_root() / "data" / "mine"):
-        with pytest.raises(RunError, match="out_dir"):
+        with pytest.raises(OSError, match=re.escape(str(folder))):
             check_destination(folder)
 
 
@@ -63,17 +93,16 @@ def test_a_bad_destination_is_refused_beforehand(tmp_path):
 def test_a_full_disk_changes_nothing(run, tmp_path, monkeypatch, earlier):
     if earlier:
         save_run(run, tmp_path / "run")
-    before, write = snapshot(tmp_path), atomic.write_file
+    before, write = snapshot(tmp_path), Path.write_bytes
 
-    def failing(path: Path, content):
+    def failing(path, content):
         if path.name == "b.csv.gz":
-            raise OSError("No space left on device")
+            raise OSError(errno.ENOSPC, "No space left on device")
         write(path, content)
 
-    for module in (atomic, runs):
-        monkeypatch.setattr(module, "write_file", failing)
+    monkeypatch.setattr(Path, "write_bytes", failing)
     run.put_table("a.csv", pd.DataFrame({"x": [2]}))
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=f"folder {tmp_path}.* cannot be written: No space"):
         save_run(run, tmp_path / "run")
     assert snapshot(tmp_path) == before and (tmp_path / "run").exists() == earlier
 

@@ -21,8 +21,9 @@ from probebook.chapters.sentiment.settings import SentimentSettings
 from probebook.chapters.words.settings import WordsSettings
 from probebook.publishing.kernel import own_kernel
 from probebook.settings import Settings, SettingsError, suggestion
-from probebook.storage.atomic import write_file
 from probebook.storage.locations import book_root
+from probebook.storage.receipts import check_output, write_output
+from probebook.storage.runs import check_destination
 
 HEAVY: dict[str, type[Settings]] = {
     "readability": ReadabilitySettings,
@@ -52,6 +53,7 @@ def execute(
         raise SettingsError(f"Unknown chapter {chapter!r}. {suggestion(chapter, known)}")
     parameters = {**parameters, "out_dir": str(out)}
     HEAVY.get(chapter, Settings).parse(parameters)
+    check_destination(out, chapter.partition("-")[0])  # The five experiments are one chapter.
     with tempfile.TemporaryDirectory() as scratch, own_kernel(threads):
         executed = Path(scratch, f"{chapter}.ipynb")
         # Where there are local sockets, the kernel needs no open port, and does not warn of one.
@@ -80,9 +82,9 @@ def run_chapter(chapter: str, parameters: Mapping[str, object], out: Path) -> Pa
     notebook, page = out / f"{chapter}.ipynb", out / f"{chapter}.html"
     if notebook.resolve() in chapters().values():
         raise SettingsError(f"--out {out} would overwrite the chapter itself.")
-    if notebook.exists() and b'"papermill"' not in notebook.read_bytes():
-        raise SettingsError(f"--out {out} would overwrite your own {notebook.name}.")
-    write_file(notebook, execute(chapter, parameters, out))
+    check_output(notebook)
+    check_output(page)
+    write_output(notebook, execute(chapter, parameters, out))
     exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
     exporter.register_preprocessor(CoalesceStreamsPreprocessor(), enabled=True)
     exporter.register_preprocessor(TagRemovePreprocessor(remove_input_tags={"hide-input"}), True)
@@ -93,5 +95,5 @@ def run_chapter(chapter: str, parameters: Mapping[str, object], out: Path) -> Pa
             each for each in cell.outputs if "scrapbook" not in each.get("metadata", {})
         ]
     html, _ = exporter.from_notebook_node(executed, {"metadata": {"name": chapter}})
-    write_file(page, html.encode())
+    write_output(page, html.encode())
     return page

@@ -4,9 +4,9 @@ import gzip
 import hashlib
 import io
 import json
-import tempfile
+import os
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,9 +16,11 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from probebook.storage.atomic import create_folder, folder_lock, write_file
+from probebook.storage.atomic import check_writable, clear_drafts, create_folder, folder_lock
+from probebook.storage.exchange import exchange, is_unsettled, settle
 from probebook.storage.locations import book_root
 from probebook.storage.provenance import provenance
+from probebook.storage.sealed import file_digest
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
@@ -89,7 +91,10 @@ def new_run(chapter: str, settings: Mapping[str, object]) -> Run:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """The ``config.json`` of a run folder."""
+    """The ``config.json`` of a run folder. If a save was killed there, the earlier run's."""
+    if is_unsettled(folder) and not (folder / CONFIG).exists():
+        with folder_lock(folder):
+            settle(folder, CONFIG)
     try:
         config = json.loads((folder / CONFIG).read_bytes())
     except (OSError, ValueError) as error:
@@ -120,18 +125,15 @@ def load_run(folder: str | Path, only: Container[str] | None = None) -> Run:
     return Run(config, files, folder)
 
 
-def check_destination(folder: Path) -> None:
+def check_destination(folder: Path, chapter: str | None = None) -> None:
     """Fail now, before hours of work, if a run could not be saved to ``folder`` without loss."""
     if folder.resolve().is_relative_to(book_root() / "data"):
         raise RunError(f"out_dir {folder} is inside data/, where only `make reproduce` writes.")
-    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise RunError(f"out_dir {folder} cannot be written: {error.strerror}.") from error
+    check_writable(folder)
     if folder.exists():
-        with folder_lock(folder):
-            _refuse_to_overwrite(folder, [p for each in _RUN_FILES for p in folder.glob(each)])
+        with _settled(folder):
+            found = (path for each in _RUN_FILES for path in folder.glob(each))
+            _refuse_to_lose(folder, found, chapter)
 
 
 def check_replaceable(folder: Path, chapter: str) -> None:
@@ -140,65 +142,80 @@ def check_replaceable(folder: Path, chapter: str) -> None:
         return
     if not folder.is_dir():
         raise RunError(f"{folder} is a file. Name a folder for the results.")
-    with folder_lock(folder):
-        _refuse_to_replace(folder, chapter)
-
-
-def _refuse_to_replace(folder: Path, chapter: str) -> None:
-    try:
-        config = read_config(folder)
-    except RunError:
-        config = {}
-    if config.get("chapter") != chapter:
-        if others := [p for p in folder.glob("[!.]*") if p.suffix != ".ipynb"]:
+    with _settled(folder):
+        others = [path for path in folder.glob("[!.]*") if path.suffix != ".ipynb"]
+        others = [path for path in others if not path.is_dir() or any(path.iterdir())]
+        if others and _earlier_run(folder).get("chapter") != chapter:
             held = min(others).name
             raise RunError(f"{folder} holds {held!r} and no earlier {chapter}. Name a new folder.")
+        _refuse_to_lose(folder, (), chapter)
+
+
+def check_inputs_stay(folder: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse to replace the run in ``folder`` if it, or one of its files, is among the inputs."""
+    if not (names := _files_of(_earlier_run(folder))):
         return
-    for name, checksum in config["files"].items():
-        if (path := folder / name).is_file() and _checksum(path.read_bytes()) != checksum:
-            raise RunError(f"{path} has been edited, and would be lost. Name a new folder.")
+    replaced = [path for path in (folder, *(folder / name for name in names)) if path.exists()]
+    for given in (path.expanduser() for path in inputs if path is not None):
+        if given.exists() and any(map(given.samefile, replaced)):
+            raise RunError(
+                f"{given} is an input, and would be lost with the earlier run in {folder}. "
+                "Name a new folder."
+            )
 
 
 def save_run(run: Run, folder: Path) -> None:
-    """Write ``run`` to ``folder``, in place of an earlier run there. Other files are left alone.
+    """Write ``run`` to ``folder``, in place of an unedited run of its chapter. Other files stay.
 
     Runs that are saved to one folder at the same time take turns, and the last one stays.
     """
-    contents = run.contents()
+    contents, folder = run.contents(), folder.resolve() if folder.is_symlink() else folder
+    clear_drafts(folder.parent, folder.name)
     if folder.exists() or not create_folder(folder, contents):
-        with folder_lock(folder):
-            _replace_files(folder, contents)
+        with _settled(folder):
+            _refuse_to_lose(folder, (folder / name for name in contents), run.config["chapter"])
+            exchange(folder, _files_of(_earlier_run(folder)), contents, CONFIG)
 
 
-def _replace_files(folder: Path, contents: Mapping[str, bytes]) -> None:
-    _refuse_to_overwrite(folder, [folder / name for name in contents])
-    # The folder may be someone's working directory, so it stays. Everything is written first and
-    # then renamed in; config.json goes first and comes last, so a mixture never passes for a run.
-    with tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
-        for name, content in contents.items():
-            write_file(Path(scratch, name), content)
-        for name in _previous_files(folder):
-            (folder / name).unlink(missing_ok=True)
-        for name in contents:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).replace(folder / name)
+@contextmanager
+def _settled(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, once a save that was killed there is undone."""
+    with folder_lock(folder):
+        settle(folder, CONFIG)
+        yield
 
 
-def _refuse_to_overwrite(folder: Path, paths: list[Path]) -> None:
-    ours = {folder / name for name in _previous_files(folder)}
-    for path in paths:
-        if path not in ours and path.exists():
+def _refuse_to_lose(folder: Path, wanted: Iterable[Path], chapter: str | None) -> None:
+    """Refuse if replacing the earlier run, and writing the ``wanted`` paths, would lose a file."""
+    earlier = _earlier_run(folder)
+    if earlier and chapter not in (None, earlier["chapter"]):
+        raise RunError(
+            f"{folder} holds a run of {earlier['chapter']!r}, which would be lost. "
+            "Name a new folder."
+        )
+    for name, checksum in earlier.get("files", {}).items():
+        path = folder / name
+        if os.path.lexists(path) and not (path.is_file() and file_digest(path) == checksum):
+            raise RunError(f"{path} has been edited, and would be lost. Name a new folder.")
+    ours = {folder / name for name in _files_of(earlier)}
+    for path in wanted:
+        if path not in ours and os.path.lexists(path):
             raise RunError(
                 f"out_dir holds {path}, which is not part of an earlier run there and which this "
                 "one might overwrite. Choose another folder."
             )
 
 
-def _previous_files(folder: Path) -> list[str]:
+def _earlier_run(folder: Path) -> dict[str, Any]:
+    """The ``config.json`` in a folder, or nothing if it holds no run."""
     try:
-        return [CONFIG, *read_config(folder)["files"]]
+        return read_config(folder)
     except RunError:
-        return []
+        return {}
+
+
+def _files_of(config: Mapping[str, Any]) -> list[str]:
+    return [CONFIG, *config["files"]] if config else []
 
 
 def _checksum(content: bytes) -> str:

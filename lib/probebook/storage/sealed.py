@@ -8,7 +8,7 @@ import json
 import warnings
 from pathlib import Path
 
-from probebook.storage.atomic import write_file
+from probebook.storage.atomic import clear_drafts, write_file, writing_to
 
 _DIGITS = 20
 
@@ -28,6 +28,8 @@ def write(path: Path, content: bytes) -> Path:
     """Store ``content`` under ``path`` with its checksum added; return the real path."""
     checksum = hashlib.sha256(content).hexdigest()[:_DIGITS]
     target = path.with_name(f"{path.stem}.{checksum}{path.suffix}")
+    # A killed run's draft has another checksum, and so another name.
+    clear_drafts(path.parent)
     write_file(target, content)
     return target
 
@@ -38,5 +40,6 @@ def find(path: Path) -> Path | None:
         if candidate.stem == f"{path.stem}.{file_digest(candidate)[:_DIGITS]}":
             return candidate
         warnings.warn(f"{candidate} is damaged and will be computed again.", stacklevel=2)
-        candidate.unlink(missing_ok=True)
+        with writing_to(path.parent):
+            candidate.unlink(missing_ok=True)
     return None

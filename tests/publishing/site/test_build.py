@@ -6,8 +6,11 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from probebook.publishing.launch import chapters
 from probebook.publishing.site import BuildError, build_site
+from probebook.publishing.site.build import publish
 from probebook.publishing.site.quick import QuickRunError, add_quick_runs, quick_page
+from probebook.storage.atomic import write_file
 from probebook.storage.locations import book_root
+from probebook.storage.runs import RunError
 
 CODE = """from types import SimpleNamespace
 report = SimpleNamespace(run=SimpleNamespace(files={"table.csv": b"a,b"}))
@@ -72,9 +75,9 @@ def test_a_failing_solution_or_a_broken_reference_fails_the_build_and_keeps_the_
     book, tmp_path
 ):
     site = tmp_path / "site"
-    site.mkdir()
-    for name in (".buildinfo", "index.html", "CNAME"):
-        (site / name).write_text("earlier")
+    write_file(tmp_path / "built" / "index.html", b"earlier")
+    publish(tmp_path / "built", site)
+    (site / "CNAME").write_text("earlier")
     build_site(site, book(), quick_run(tmp_path / "quick").parent)
     good = (site / "notebooks" / "one.html").read_text()
     assert (site / "CNAME").read_text() == "earlier"
@@ -92,8 +95,22 @@ def test_a_failing_solution_or_a_broken_reference_fails_the_build_and_keeps_the_
 
 def test_a_folder_that_is_no_site_is_not_replaced(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
-    with pytest.raises(BuildError, match="not an earlier build"):
+    (tmp_path / ".buildinfo").write_text("Another project's site has one too.")
+    with pytest.raises(RunError, match="no earlier site"):
         build_site(tmp_path)
+
+
+def test_a_new_site_drops_old_pages_and_keeps_the_users_files_at_any_depth(tmp_path):
+    site = tmp_path / "site"
+    for name in ("old", "new"):
+        write_file(tmp_path / name / "book" / f"{name}.html", b"page")
+    publish(tmp_path / "old", site)
+    (site / "book" / "mine.pdf").write_text("mine")
+    publish(tmp_path / "new", site)
+    assert {path.name for path in (site / "book").iterdir()} == {"mine.pdf", "new.html"}
+    (site / "book" / "new.html").write_text("mine")
+    with pytest.raises(RunError, match="has been edited"):
+        build_site(site)
 
 
 @pytest.mark.parametrize("change", [{"exception": True}, {"end_time": None}, {"parameters": {}}])

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from probebook.publishing.kernel import own_kernel
 from probebook.publishing.site.quick import add_quick_runs
-from probebook.storage.atomic import replace_folder, write_file
+from probebook.storage.atomic import check_writable, write_file
 from probebook.storage.locations import book_root, is_checkout
+from probebook.storage.runs import check_replaceable, new_run, save_run
 
 
 class BuildError(RuntimeError):
@@ -25,12 +26,8 @@ def build_site(
     """
     root = root or book_root()
     out = (out or (root if is_checkout(root) else Path()) / "_build" / "html").resolve()
-    if (
-        out.exists()
-        and not (out / ".buildinfo").is_file()
-        and (out.is_file() or any(out.iterdir()))
-    ):
-        raise BuildError(f"{out} exists and is not an earlier build. Choose another folder.")
+    check_writable(out)
+    check_replaceable(out, "site")
     with tempfile.TemporaryDirectory() as scratch, own_kernel():
         source = Path(scratch, "source")
         for folder in ("book", "notebooks"):
@@ -44,10 +41,14 @@ def build_site(
         options = ["-W", "--keep-going", "--all", "--path-output", scratch]
         if subprocess.run([*command, str(source), *options], check=False).returncode:
             raise BuildError("The build failed: see the warnings above.")
-        with replace_folder(out) as draft:
-            shutil.copytree(Path(scratch, "_build", "html"), draft, dirs_exist_ok=True)
-            # What was added beside an earlier build, such as CNAME or .git, is the user's.
-            for entry in out.glob("*"):
-                if not (kept := draft / entry.name).exists():
-                    (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, kept)
+        publish(Path(scratch, "_build", "html"), out)
     return out
+
+
+def publish(built: Path, out: Path) -> None:
+    """Save a site as a run is saved, so that a user's own files, such as CNAME or .git, stay."""
+    site = new_run("site", {})
+    for path in sorted(built.rglob("*")):
+        if path.is_file():
+            site.files[path.relative_to(built).as_posix()] = path.read_bytes()
+    save_run(site, out)
