@@ -8,6 +8,7 @@ from benchmarks import (
     audit_texts,
     bfloat16,
     extraction,
+    first_token,
     interventions,
     rerun,
     scaling,
@@ -15,7 +16,10 @@ from benchmarks import (
 )
 from probebook.storage.provenance import provenance
 
-MODULES = solver, extraction, bfloat16, agreement, rerun, scaling, audit, audit_texts, interventions
+MODULES = (
+    *(solver, extraction, bfloat16, agreement, first_token),
+    *(rerun, scaling, audit, audit_texts, interventions),
+)
 ALL = {each.__name__.split(".")[1]: each for each in MODULES}
 
 if __name__ == "__main__":

@@ -44,19 +44,21 @@ def one_at_a_time(name, texts, max_length):
     network = transformers.AutoModel.from_pretrained(name).eval()
     network = network.get_encoder() if network.config.is_encoder_decoder else network
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    bos = [network.config.bos_token_id] if network.config.model_type == "gpt2" else []
     for text in texts:
-        ids = tokenizer(text, truncation=True, max_length=max_length, return_tensors="pt").input_ids
+        ids = bos + tokenizer(text, truncation=True, max_length=max_length - len(bos)).input_ids
         with torch.no_grad():
-            yield torch.cat(network(ids, output_hidden_states=True).hidden_states).numpy()
+            states = network(torch.tensor([ids]), output_hidden_states=True).hidden_states
+        yield torch.cat(states)[:, len(bos) :].numpy()
 
 
-@pytest.mark.filterwarnings("ignore:Last-token pooling misses")
 @pytest.mark.parametrize("architecture", ["distilbert", "gpt2", "t5"])
 @pytest.mark.parametrize("batch_size", [1, 3, 50])
 def test_features_equal_a_pass_over_one_text_at_a_time(tiny_models, architecture, batch_size):
     states = list(one_at_a_time(tiny_models[architecture], TEXTS, 20))
     for pooling, pool in POOL.items():
-        ours = extract(TEXTS, tiny_models[architecture], 20, pooling, batch_size=batch_size)
+        options = {"batch_size": batch_size, "truncation_side": "right"}
+        ours = extract(TEXTS, tiny_models[architecture], 20, pooling, **options)
         assert (ours.dtype, ours.shape) == (np.float32, (len(TEXTS), 3, 16))
         np.testing.assert_allclose(ours, [pool(each) for each in states], atol=1e-4)
 
@@ -74,7 +76,6 @@ def test_passes_side_by_side_keep_their_texts_apart(tiny_models, architecture, l
 
 
 @pytest.mark.hub
-@pytest.mark.filterwarnings("ignore:Last-token pooling misses")
 @pytest.mark.parametrize(
     ("name", "pooling"),
     [
@@ -88,10 +89,9 @@ def test_a_real_model_equals_a_pass_over_one_text_at_a_time(name, pooling):
     texts = [*TEXTS, " ", "Ça, c'est <br /> du cinéma!"]
     expected = np.array([POOL[pooling](states) for states in one_at_a_time(name, texts, 24)])
     close = {"atol": 1e-4, "rtol": 1e-4}  # A few of GPT-2's features run into the hundreds.
-    np.testing.assert_allclose(
-        extract(texts, name, 24, pooling, [0, 2]), expected[:, [0, 2]], **close
-    )
-    np.testing.assert_allclose(extract(texts, name, 24, pooling), expected, **close)
+    ours = partial(extract, texts, name, 24, pooling, truncation_side="right")
+    np.testing.assert_allclose(ours([0, 2]), expected[:, [0, 2]], **close)
+    np.testing.assert_allclose(ours(), expected, **close)
     assert len(open_model(name).revision) == 40
 
 
@@ -103,17 +103,14 @@ def test_cuda_equals_the_cpu(model):
 
 
 @pytest.mark.parametrize("architecture", ["distilbert", "gpt2"])
-def test_truncation_on_the_left_keeps_the_ends_and_the_special_tokens(tiny_models, architecture):
-    model, room = tiny_models[architecture], 6 if architecture == "gpt2" else 4
+def test_last_token_pooling_keeps_the_ends_and_the_special_tokens(tiny_models, architecture):
+    model, room = tiny_models[architecture], 5 if architecture == "gpt2" else 4
     texts = ["the film was not bad the film is good", "the film was not bad the film is bad", "bad"]
-    with pytest.warns(UserWarning, match=r'2 of 3 texts \(66.7%\).*truncation_side="left"'):
-        right = extract(texts, model, 6, "last")
-    left = extract(texts, model, 6, "last", truncation_side="left")
+    right = extract(texts, model, 6, "last", truncation_side="right")
+    left = extract(texts, model, 6, "last")
     assert (right[0] == right[1]).all() and not np.allclose(left[0], left[1])
     ends = [" ".join(text.split()[-room:]) for text in texts]
     np.testing.assert_allclose(left, extract(ends, model, 6, "last"), atol=1e-5)
-    with pytest.warns(UserWarning, match="2 of 3 texts"):
-        extract(texts, model, 6, "last")  # from the cache
 
 
 def test_more_shards_than_files_may_be_open(model, monkeypatch, request):

@@ -44,7 +44,7 @@ class Encoder:
                 pooling = images.check_pooling(model, pooling)
             elif recipe.reads == "texts":
                 length = length or min(USUAL_LENGTH, model.longest_input)
-                extraction.check_max_length(model, length)
+                extraction.check_max_length(model, length, recipe.verbatim)
         except ValueError as error:
             raise SettingsError(str(error)) from None
         settled = replace(
@@ -54,6 +54,7 @@ class Encoder:
             pooling=pooling or "mean",
             max_length=length,
             precision=usable_precision(recipe.precision, device, scheduler),
+            behind_bos=isinstance(model, TextModel) and not recipe.verbatim and model.is_causal,
         )
         return cls(settled, model, device, batch_size, scheduler)
 
@@ -93,7 +94,9 @@ class Encoder:
             if isinstance(model, ImageModel):
                 found = images.encode_images(inputs, model, *how, precision=recipe.precision)
             elif recipe.reads == "words":
-                found = words.encode_words(inputs, model, *how, precision=recipe.precision)
+                found = words.encode_words(
+                    inputs, model, *how, precision=recipe.precision, prefixed=not recipe.verbatim
+                )
             else:
                 found = extraction.encode(
                     inputs,
@@ -102,6 +105,7 @@ class Encoder:
                     *how,
                     precision=recipe.precision,
                     truncation_side=recipe.truncation_side,
+                    verbatim=recipe.verbatim,
                 )
                 cut_short = float((found.column("length") > found.column("tokens")).mean())
         except ValueError as error:
@@ -115,5 +119,7 @@ class Encoder:
 
     def tokens(self, texts: list[str]) -> list[list[int]]:
         """Exactly the tokens that the model reads."""
-        assert isinstance(self.model, TextModel) and self.recipe.max_length
-        return self.model.tokenize(texts, self.recipe.max_length, self.recipe.truncation_side)[0]
+        recipe = self.recipe
+        assert isinstance(self.model, TextModel) and recipe.max_length
+        cut = recipe.max_length, recipe.truncation_side
+        return self.model.sequences(texts, *cut, verbatim=recipe.verbatim)[0]

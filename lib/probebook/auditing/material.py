@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from probebook.auditing.recipe import Recipe, raw_inputs
+from probebook.auditing.recipe import LATEST_RULES, Recipe, raw_inputs
 from probebook.auditing.settings import AuditSettings
 from probebook.inputs.examples import Examples
 from probebook.inputs.limits import check_shape
@@ -109,9 +109,8 @@ def _encoded(examples: Examples, test: Examples | None, s: AuditSettings) -> Mat
         raise SettingsError(f"Parameter max_length is for texts; {reads} are never cut.")
     from probebook.auditing.encoder import Encoder
 
-    wanted = Recipe(
-        reads, s.model, s.revision, pooling, s.max_length, s.truncation_side, s.precision
-    )
+    how = pooling, s.max_length, s.truncation_side, s.precision
+    wanted = Recipe(reads, s.model, s.revision, *how, rules=LATEST_RULES)
     encoder = Encoder.open(wanted, s.device, s.batch_size, s.scheduler)
     layers = choose_layers(s.layers, encoder.model.layer_count)
     sets = [(s.file, examples), *([] if test is None else [(s.test, test)])]
@@ -123,31 +122,24 @@ def _encoded(examples: Examples, test: Examples | None, s: AuditSettings) -> Mat
             found.append(encoder.features(each, layers))
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-    (Z, cut_short), recipe, warnings = found[0], encoder.recipe, []
-    if (lost := max(share for _, share in found)) and (pooling, s.truncation_side) == (
-        "last",
-        "right",
-    ):
-        warnings.append(
-            f"Lost ends: last-token pooling misses the end of {lost:.1%} of the texts. "
-            "Raise --max-length, or keep the ends with --truncation-side left."
-        )
+    Z, cut_short = found[0]
     second = None if test is None else found[1][0]
-    notes = [_reading(recipe, cut_short)]
-    return Material(Z, second, layers, encoder.model.layer_count, encoder, notes, warnings)
+    notes = [_reading(encoder.recipe, cut_short)]
+    return Material(Z, second, layers, encoder.model.layer_count, encoder, notes)
 
 
 def _reading(recipe: Recipe, cut_short: float) -> str:
+    bos = ", without the BOS token that comes before each text" if recipe.behind_bos else ""
     how = {
         "texts": f"The model read up to {recipe.max_length} tokens of each text in "
         f"{recipe.precision}, which cuts {cut_short:.1%} of them short on the "
-        f"{recipe.truncation_side}. Pooling is {recipe.pooling}.",
+        f"{recipe.truncation_side}. Pooling is {recipe.pooling}{bos}.",
         "words": f"The model read whole sentences in {recipe.precision}, and each word is the mean "
         "of its pieces.",
         "images": f"The model read the images with its own preprocessing, in {recipe.precision}. "
         f"Pooling is {recipe.pooling}.",
     }
     return (
-        f"{how[recipe.reads]} Layer 0 is the embedding output, and the last layer includes the "
-        "model's final norm if it has one."
+        f"{how[recipe.reads]} Layer 0 is the embedding output, and the last layer is the "
+        "model's last hidden state as transformers returns it."
     )

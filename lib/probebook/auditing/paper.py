@@ -116,6 +116,8 @@ def _features(recipe: Recipe | None, layers: list[int], width: int) -> str:
     cut = ""
     if recipe.reads == "texts":
         cut = f", and texts were cut to {recipe.max_length} tokens on the {recipe.truncation_side}"
+    if recipe.behind_bos:
+        cut += ". The model read behind a BOS token, whose state was left out"
     return (
         f"Features were {_POOLINGS[str(recipe.pooling)].format(part=part)} {at} of the frozen "
         f"model {model}, where layer 0 is the embedding; it ran in {recipe.precision}{cut}."

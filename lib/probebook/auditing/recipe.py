@@ -6,13 +6,19 @@ from typing import Any, Literal
 from probebook.inputs.examples import Examples
 
 Reads = Literal["texts", "words", "images"]
+# The rules by which features are made. A kept probe is served by those of its own recipe.
+# 1: The model reads what the tokenizer makes of a text, and every position is pooled.
+# 2: Special tokens are not doubled, and a causal model reads behind a BOS that is not pooled.
+LATEST_RULES = 2
 
 
 @dataclass(frozen=True)
 class Recipe:
     """A model, and how it is run. ``None`` leaves a setting to the model.
 
-    Once the model is open, ``revision`` is its commit, or the digest of its folder.
+    Once the model is open, ``revision`` is its commit, or the digest of its folder, and
+    ``behind_bos`` says whether it reads behind a BOS token that is no part of the features.
+    A stored recipe that names no ``rules`` follows the first; a new one is given ``LATEST_RULES``.
     """
 
     reads: Reads
@@ -22,6 +28,13 @@ class Recipe:
     max_length: int | None = None
     truncation_side: str = "right"
     precision: str = "float32"
+    rules: int = 1
+    behind_bos: bool = False
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether the features follow the first rules."""
+        return self.rules == 1
 
 
 def raw_inputs(examples: Examples) -> tuple[Reads, list[Any]]:

@@ -62,7 +62,7 @@ class AuditSettings(Settings):
     pooling: Literal["mean", "max", "first", "last"] = "mean"
     """`mean`, `max`, `first`, or `last`, which suits decoders. Images use their class token."""
     truncation_side: Literal["right", "left"] = "right"
-    """Where a longer text is cut: `right` keeps its beginning, and `left` its end."""
+    """`right` keeps a longer text's beginning, and `left` its end: the default for `last`."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """`bfloat16` is [faster](speed.md) on processors that have it; the others use `float32`."""
     revision: Name | None = None
@@ -86,6 +86,11 @@ class AuditSettings(Settings):
     def continuous(self) -> bool:
         """Whether the labels are continuous targets."""
         return self.task == "regression"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _last_token_keeps_the_end(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {"truncation_side": "left"} | values if values.get("pooling") == "last" else values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

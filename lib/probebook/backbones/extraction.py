@@ -1,17 +1,17 @@
 """Pool a text model's hidden states into features, shard by shard through the cache."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from probebook.backbones.feature_cache import FeatureCache
-from probebook.backbones.pooling import POOLINGS
+from probebook.backbones.pooling import POOLINGS, first_pooled
 from probebook.backbones.records import Features
 from probebook.backbones.resumption import check_layers, check_options, through_cache
 from probebook.backbones.shards import compute_shard
 from probebook.backbones.text_model import TextModel, open_model
+from probebook.backbones.unknown_script import check_script
 
 SHARD_SIZE = 500
 
@@ -29,7 +29,7 @@ def extract(
     scheduler: str | None = None,
     precision: str = "float32",
     revision: str | None = None,
-    truncation_side: str = "right",
+    truncation_side: str | None = None,
 ) -> np.ndarray:
     """Pass texts through a frozen model, and pool each layer's hidden states into features.
 
@@ -39,16 +39,18 @@ def extract(
     Parameters
     ----------
     texts : n strings
-        What the model reads.
+        What the model reads. Special tokens at their ends are not doubled, and a script that the
+        tokenizer lacks is refused.
     model : str or Path
         A name on the Hugging Face Hub, or a folder. Of a model such as CLIP, the text part.
     max_length : int
         How many tokens of each text are read, special ones included.
     pooling : str
-        ``"mean"``, ``"max"``, ``"first"`` or ``"last"``, over those tokens.
+        ``"mean"``, ``"max"``, ``"first"`` or ``"last"``, over those tokens. A decoder reads them
+        behind a BOS token, which is left out, so its ``"first"`` is the text's own first token.
     layers : list of int, optional
         All by default; negative ones count from the end. Layer 0 is the embedding output, and the
-        last layer includes the model's final norm if it has one.
+        last layer is the last hidden state as transformers returns it.
     random_seed : int, optional
         Gives the model untrained weights, with the same architecture and tokenizer.
     device : str
@@ -62,9 +64,9 @@ def extract(
         A processor without bfloat16 instructions warns, and computes and caches float32.
     revision : str, optional
         A commit, branch or tag of a model on the Hub, such as a training checkpoint.
-    truncation_side : str
+    truncation_side : str, optional
         Where a longer text is cut: ``"right"`` keeps its beginning, and ``"left"`` its end.
-        Last-token pooling of texts cut on the right warns, with their share.
+        By default ``"left"`` for last-token pooling, and else ``"right"``.
 
     Returns
     -------
@@ -78,31 +80,20 @@ def extract(
     """
     if pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
+    if truncation_side is None:
+        truncation_side = "left" if pooling == "last" else "right"
     opened = open_model(model, random_seed, revision=revision)
     chosen = check_layers(opened, layers)
     options = max_length, device, batch_size, max(chosen) + 1, scheduler
     features = encode(texts, opened, *options, precision=precision, truncation_side=truncation_side)
-    warn_of_lost_ends(features, pooling, truncation_side)
     return features.select(pooling, chosen)
 
 
-def warn_of_lost_ends(features: Features, pooling: str, truncation_side: str) -> None:
-    """Warn if last-token pooling stands for the ends of texts that the model never read."""
-    if (pooling, truncation_side) != ("last", "right"):
-        return
-    cut = features.column("length") > features.column("tokens")
-    if cut.any():
-        warnings.warn(
-            f"Last-token pooling misses the end of {cut.sum():,} of {len(cut):,} texts "
-            f"({cut.mean():.1%}), which were cut on the right. Raise max_length, or keep the ends "
-            'with truncation_side="left".',
-            stacklevel=3,
-        )
-
-
-def check_max_length(model: TextModel, max_length: int) -> None:
+def check_max_length(model: TextModel, max_length: int, verbatim: bool = False) -> None:
     """Require room for one real token, and no more tokens than the model has positions."""
-    shortest = model.tokenizer.num_special_tokens_to_add() + 1
+    shortest = (
+        model.tokenizer.num_special_tokens_to_add() + (0 if verbatim else len(model.prefix)) + 1
+    )
     if not (shortest <= max_length <= model.longest_input and max_length == int(max_length)):
         limits = f"{shortest} to {model.longest_input}"
         raise ValueError(f"max_length must be {limits} for {model.name}, not {max_length}.")
@@ -119,22 +110,31 @@ def encode(
     *,
     precision: str = "float32",
     truncation_side: str = "right",
+    verbatim: bool = False,
 ) -> Features:
-    """Compute what the cache lacks of the first ``depth`` layers, by default all."""
+    """Compute what the cache lacks of the first ``depth`` layers, by default all.
+
+    ``verbatim`` gives the model just what the tokenizer makes of each text, and pools all of it.
+    It is for probes and heads that were fitted on such features.
+    """
     documents = _check_texts(texts)
-    check_max_length(model, max_length)
     if truncation_side not in ("left", "right"):
         raise ValueError(f"truncation_side must be left or right, not {truncation_side!r}.")
     precision = check_options(device, batch_size, scheduler, precision)
+    check_max_length(model, max_length, verbatim)
+    if not verbatim:  # The cache knows a text by what is left of it.
+        documents = [model.without_special_ends(text) for text in documents]
+    check_script(documents, model)
     max_length, depth = int(max_length), depth or model.layer_count
+    reading = {"max_length": max_length, "truncation_side": truncation_side}
+    if first := first_pooled(model, verbatim):
+        reading["first_pooled"] = first
     return through_cache(
-        FeatureCache(
-            model, depth, precision, max_length=max_length, truncation_side=truncation_side
-        ),
+        FeatureCache(model, depth, precision, **reading),
         documents,
         documents,
         compute_shard,
-        (max_length, depth, device, batch_size, precision, truncation_side),
+        (max_length, depth, device, batch_size, precision, truncation_side, verbatim),
         scheduler,
         unit="text",
         shard_size=SHARD_SIZE,

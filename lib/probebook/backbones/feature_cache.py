@@ -32,7 +32,7 @@ class FeatureCache:
         self.model, self.depth, self.precision = model, depth, precision
         self._folders = self._folders_of(layout=2, precision=precision, **reading)
         as_in_layout_1 = precision == "float32" and reading.get("truncation_side") == "right"
-        if isinstance(model, TextModel) and as_in_layout_1:
+        if isinstance(model, TextModel) and as_in_layout_1 and "first_pooled" not in reading:
             earlier = self._folders_of(layout=1, max_length=reading["max_length"])
             if any(folder.is_dir() for folder in earlier) and depth <= _right_in_layout_1(model):
                 self._folders += earlier

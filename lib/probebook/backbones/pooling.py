@@ -19,15 +19,22 @@ def pool_states(
     batch_size: int,
     precision: str = "float32",
     progress: Callable[[int], object] = int,
+    verbatim: bool = False,
 ) -> np.ndarray:
     """The first ``depth`` layers of each sequence, as (sequences, poolings, layers, width)."""
+    first = first_pooled(model, verbatim)
     pooled = np.zeros((len(tokens), len(POOLINGS), depth, model.config.hidden_size), np.float32)
 
     def read(row: int, states: torch.Tensor) -> None:
-        pooled[row] = pool(states)
+        pooled[row] = pool(states[:, first:])
 
     pass_tokens(tokens, read, model, depth, device, batch_size, precision, progress)
     return pooled
+
+
+def first_pooled(model: TextModel, verbatim: bool = False) -> int:
+    """The position at which pooling begins. A causal model parks a huge state on position 0."""
+    return int(not verbatim and model.is_causal)
 
 
 def pool(states: torch.Tensor) -> np.ndarray:

@@ -15,7 +15,8 @@ class Features:
     """Files of records, and the ``precision`` in which they were really computed.
 
     A record has ``pooled`` (poolings, layers, width), and its share of the ``seconds`` that its
-    shard took. A text's also has the ``tokens`` that the model read, and its full ``length``.
+    shard took. A text's also has the ``tokens`` that the model read, and its full ``length``,
+    which for a very long text is a lower bound.
     """
 
     files: tuple[Path, ...]

@@ -14,7 +14,7 @@ from probebook.backbones.device import pick_device
 from probebook.backbones.image_model import ImageModel, open_image_model
 from probebook.backbones.loading import ModelError
 from probebook.backbones.model import Model
-from probebook.backbones.pooling import pool_states
+from probebook.backbones.pooling import first_pooled, pool_states
 from probebook.backbones.records import new_records
 from probebook.backbones.text_model import TextModel, open_model
 
@@ -80,14 +80,16 @@ def compute_shard(
     batch_size: int,
     precision: str = "float32",
     truncation_side: str = "right",
+    verbatim: bool = False,
     progress: Callable[[int], object] = int,
 ) -> np.ndarray:
     """One record for each text."""
     model, where = ready(source, device)
     start = time.perf_counter()
-    tokens, lengths = model.tokenize(texts, max_length, truncation_side)
-    if [] in tokens:
-        raise ValueError(f"texts holds {texts[tokens.index([])]!r}, which has no tokens.")
-    pooled = pool_states(tokens, model, depth, where, batch_size, precision, progress)
+    tokens, lengths = model.sequences(texts, max_length, truncation_side, verbatim=verbatim)
+    for text, ids in zip(texts, tokens, strict=True):
+        if len(ids) <= first_pooled(model, verbatim):
+            raise ValueError(f"texts holds {text!r}, which has no tokens besides special ones.")
+    pooled = pool_states(tokens, model, depth, where, batch_size, precision, progress, verbatim)
     seconds = (time.perf_counter() - start) / len(texts)
     return new_records(pooled, seconds, tokens=[len(ids) for ids in tokens], length=lengths)

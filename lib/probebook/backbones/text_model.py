@@ -1,6 +1,7 @@
 """A Hugging Face text model with its tokenizer, and the trials that show how it may be run."""
 
 import copy
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,11 +15,18 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from probebook.backbones.forward import ForwardPass
 from probebook.backbones.layers import Inputs, States
 from probebook.backbones.loading import ModelError, load_once, locate
+from probebook.backbones.long_texts import enough_tokens
 from probebook.backbones.model import Model
 from probebook.backbones.trial_cache import remembered
 
 # A state that moves by a larger share of its length has not just been rounded differently.
 _ROUNDING = 5e-5
+# These families number their positions from the padding token's id plus one, as RoBERTa does.
+_POSITIONS_AFTER_PADDING = (
+    *("altclip_text_model", "bridgetower_text_model", "camembert", "clap_text_model"),
+    *("data2vec-text", "esm", "ibert", "layoutlmv3", "lilt", "longformer", "luke", "markuplm"),
+    *("roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "xmod"),
+)
 
 
 @dataclass
@@ -44,6 +52,10 @@ class TextModel(Model):
     def longest_input(self) -> int:
         """The most tokens that the model accepts."""
         positions = getattr(self.config, "max_position_embeddings", None) or 0
+        if self.config.model_type in _POSITIONS_AFTER_PADDING:
+            positions -= (self.config.pad_token_id or 0) + 1
+        elif self.config.model_type == "mpnet":  # Its padding token is always 1.
+            positions -= 2
         return int(min(self.tokenizer.model_max_length, positions if positions > 0 else torch.inf))
 
     @cached_property
@@ -84,20 +96,50 @@ class TextModel(Model):
         mask = self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
         return mask.index(0), mask[::-1].index(0)
 
+    def without_special_ends(self, text: str) -> str:
+        """The text without the special tokens at its ends that it would be given a second time."""
+        opening, closing_reversed = self._doubled
+        if found := opening.match(text):
+            text = text[found.end() :]
+        if found := closing_reversed.match(text[::-1]):
+            text = text[: len(text) - found.end()]
+        return text
+
     def tokenize(
-        self, texts: Sequence[str], max_length: int, truncation_side: str = "right"
+        self,
+        texts: Sequence[str],
+        max_length: int,
+        truncation_side: str = "right",
+        *,
+        verbatim: bool = False,
     ) -> tuple[list[list[int]], list[int]]:
         """Each text's token ids, cut to ``max_length`` with special ones kept; its full length.
 
-        Neither includes the ``prefix``.
+        Neither includes the ``prefix``. Unless ``verbatim``, a text first loses the special tokens
+        that would be doubled, the prefix among them. Of a text that is cut, and has more than
+        ``long_texts.WINDOW`` characters, the length is a lower bound.
         """
         tokens, lengths, (before, after) = [], [], self.special_ends
-        for start in range(0, len(texts), 500):  # The tokenizer's own records are large.
-            for ids in self.tokenizer(list(texts[start : start + 500]), verbose=False)["input_ids"]:
-                cut = before if truncation_side == "left" else max_length - after
-                tokens.append(ids[:cut] + ids[cut + max(0, len(ids) - max_length) :])
-                lengths.append(len(ids))
+        plain = [text if verbatim else self.without_special_ends(text) for text in texts]
+        for ids in enough_tokens(self.tokenizer, plain, max_length, truncation_side):
+            cut = before if truncation_side == "left" else max_length - after
+            tokens.append(ids[:cut] + ids[cut + max(0, len(ids) - max_length) :])
+            lengths.append(len(ids))
         return tokens, lengths
+
+    def sequences(
+        self,
+        texts: Sequence[str],
+        max_length: int,
+        truncation_side: str = "right",
+        *,
+        verbatim: bool = False,
+    ) -> tuple[list[list[int]], list[int]]:
+        """What the model reads: as ``tokenize``, but behind the ``prefix`` unless ``verbatim``."""
+        prefix = [] if verbatim else self.prefix
+        room = max_length - len(prefix)
+        tokens, lengths = self.tokenize(texts, room, truncation_side, verbatim=verbatim)
+        return [prefix + ids for ids in tokens], [len(prefix) + length for length in lengths]
 
     def padded(self, tokens: Sequence[Sequence[int]]) -> Inputs:
         """Padded on the right and masked, so that positions never shift."""
@@ -138,6 +180,27 @@ class TextModel(Model):
         trial = forward.on_device(self.trial())
         reported = forward.network(**trial, output_hidden_states=True).hidden_states
         return _leading(map(torch.equal, forward.layers(trial), reported))
+
+    @cached_property
+    def _doubled(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        """Patterns for a text's opening special tokens, and for the reversed text's closing ones.
+
+        A search for the end of a long text would be slow. Padding may follow a closing token.
+        """
+        tokenizer, (before, after) = self.tokenizer, self.special_ends
+        ids = tokenizer("a")["input_ids"]
+        prefix = [token for token in self.prefix if token in tokenizer.all_special_ids]
+
+        def any_of(tokens: list[int], step: int = 1) -> str:
+            names = tokenizer.convert_ids_to_tokens(tokens)
+            return "|".join(re.escape(name[::step]) for name in names if name) or "(?!)"
+
+        opening, closing = any_of(prefix + ids[:before]), any_of(ids[len(ids) - after :], -1)
+        padding = any_of([] if tokenizer.pad_token_id is None else [tokenizer.pad_token_id], -1)
+        return (
+            re.compile(rf"(?:\s*(?:{opening}) *)+"),
+            re.compile(rf"(?:\s*(?:(?:{padding})\s*)*(?:{closing}) *)+"),
+        )
 
     def _first_position_is_blind(self) -> bool:
         """Whether its states stay the same when all later tokens change."""

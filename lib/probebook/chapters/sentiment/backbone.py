@@ -1,7 +1,6 @@
 """One model whose run is being computed: its features going in, and its records coming out."""
 
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -46,10 +45,7 @@ class Backbone:
         pooling = pooling or self.reviews.settings.pooling
         if (split, pooling) not in self._features:
             texts = self.reviews.parts[split]["text"].tolist()
-            with warnings.catch_warnings():
-                if pooling != self.reviews.settings.pooling:  # The page gives the share cut short.
-                    warnings.filterwarnings("ignore", "Last-token pooling misses")
-                features = self.embed(texts, pooling, self.layers, self.model.random_seed)
+            features = self.embed(texts, pooling, self.layers, self.model.random_seed)
             self._features[split, pooling] = _on_disk(features)
         return self._features[split, pooling]
 

@@ -54,8 +54,9 @@ def fine_tune(
     run.config["seconds"]["train"] = round(tuned.log["seconds"].sum(), 1)
 
     test, options = study.reviews.parts["test"], (s.max_length, s.device, s.batch_size)
+    # The network and its head were trained on the mean over every position.
     cached = [
-        extraction.encode(part["text"], tuned.model, *options, precision=arithmetic)
+        extraction.encode(part["text"], tuned.model, *options, precision=arithmetic, verbatim=True)
         for part in (test, own.parts["test"], subsample.parts["train"])
     ]
     seconds = sum(float(features.column("seconds").sum()) for features in cached)

@@ -19,17 +19,21 @@ def bag_of_words(study: Sentiment) -> pd.DataFrame | None:
     for backbone in study.fresh("bag_of_words"):
         if s.pooling != "mean" or 0 not in backbone.layers:
             continue
+        from probebook.backbones.pooling import first_pooled
+
+        first = first_pooled(backbone.model)
         test, probe = study.reviews.parts["test"], backbone.run.arrays("probes.safetensors")
-        tokens, _ = backbone.model.tokenize(test["text"].tolist(), s.max_length)
+        tokens, _ = backbone.model.sequences(test["text"].tolist(), s.max_length)
         # Each review's mean row of the embedding matrix, with no positions and no norm.
         E = backbone.model.network.get_input_embeddings().weight.detach().cpu().numpy()
-        bags, Z = np.array([E[ids].mean(axis=0) for ids in tokens]), backbone.layer("test", 0)
+        bags = np.array([E[ids[first:]].mean(axis=0) for ids in tokens])
+        Z = backbone.layer("test", 0)
         if bags.shape != Z.shape:
             continue
         w = probe["layer0.shared.coef"] / probe["layer0.scale"]
         offset = probe["layer0.shared.intercept"] - probe["layer0.mean"] @ w
         table = test[["id", "label"]].assign(
-            tokens=[len(ids) for ids in tokens],
+            tokens=[len(ids) - first for ids in tokens],
             logit=Z @ w + offset,
             formula=bags @ w,
             shuffled=_shuffled_layer0(tokens, backbone) @ w + offset,
@@ -44,6 +48,7 @@ def _shuffled_layer0(tokens: list[list[int]], backbone: Backbone) -> np.ndarray:
     from probebook.backbones.pooling import POOLINGS, pool_states
 
     s, (before, after) = backbone.reviews.settings, backbone.model.special_ends
+    before += len(backbone.model.prefix)
     rng, shuffled = np.random.default_rng(s.seed), []
     for ids in tokens:
         end = len(ids) - after

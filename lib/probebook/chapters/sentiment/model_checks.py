@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -116,9 +117,11 @@ def _compare(
     from probebook.backbones.shards import compute_shard
 
     predictions, weights = run.table(PREDICTIONS), run.arrays("probes.safetensors")
-    given = model, settings.max_length
+    # A decoder's run that says nothing of a BOS has pooled every position.
+    verbatim = model.is_causal and "bos" not in run.config["model"]
+    compute = partial(compute_shard, device="cpu", batch_size=4, verbatim=verbatim)
     pooled = {
-        end: compute_shard(texts.iloc[rows].tolist(), *given, end + 1, "cpu", 4)["pooled"]
+        end: compute(texts.iloc[rows].tolist(), model, settings.max_length, end + 1)["pooled"]
         for end, rows in plan.items()
     }
     for layer, probes in _probes(predictions).items():

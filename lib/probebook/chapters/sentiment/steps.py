@@ -67,6 +67,8 @@ def embed_reviews(study: Sentiment, embed: Embed, *, fast: bool = False) -> pd.D
             "revision": model.revision,
             "weights": model.weights_digest,
         } | asked
+        if model.is_causal:
+            run.config["model"]["bos"] = "left out"
         where = "cluster" if s.scheduler else device.pick_device(s.device).type
         run.config["hardware"]["device"] = where
         run.config["seconds"]["extract"] = round(seconds, 1)

@@ -89,7 +89,7 @@ def _run_epoch(
     """Go on from the latest checkpoint in ``folder``, and return the last one."""
     order = np.random.default_rng(recipe.seed).permutation(len(texts))
     batches = np.split(order, range(recipe.batch_size, len(order), recipe.batch_size))
-    tokens, _ = model.tokenize(texts, recipe.max_length)
+    tokens, _ = model.tokenize(texts, recipe.max_length, verbatim=True)
     classifier = _classifier(model, recipe.seed).to(device)
     parameters = list(classifier.parameters())
     optimiser = method.new_optimiser(parameters)
