@@ -43,10 +43,33 @@ def test_run_leaves_results_notebook_and_html(tmp_path):
     assert "figures/layer_curve.png" in load_run(tmp_path / "my run").files
 
 
-def test_run_does_not_overwrite_a_notebook_of_the_users(tmp_path):
-    (tmp_path / "primer.ipynb").write_text("{}")
-    assert "your own primer.ipynb" in probebook("run", "primer", "--out", tmp_path).output
-    assert (tmp_path / "primer.ipynb").read_text() == "{}"
+@pytest.mark.parametrize("name", ["primer.ipynb", "primer.html"])
+def test_run_does_not_overwrite_a_notebook_or_a_page_of_the_users(tmp_path, name):
+    (tmp_path / name).write_text(mine := '{"metadata": {"papermill": {}}}')
+    assert f"{name} is not known to be" in probebook("run", "primer", "--out", tmp_path).output
+    assert (tmp_path / name).read_text() == mine
+
+
+def test_run_does_not_replace_an_audit_with_another_chapter(tmp_path):
+    save_run(new_run("audit", {}), tmp_path)
+    assert "holds a run of 'audit'" in probebook("run", "primer", "--out", tmp_path).output
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("audit a.csv --test b.csv --test c.csv", "--test"),
+        ("audit a.csv --seed=1 --ignore x --ignore y --seed 2", "--seed"),
+        ("apply audit a.csv --label x --label y", "--label"),
+        ("compare a b --out other", "--out"),
+        ("intervene a.csv --layers 1 --layers 2", "--layers"),
+        ("run words -p seed 1 --parameter seed 2", "-p seed"),
+        ("run words --profile quick -p profile published", "-p profile"),
+    ],
+)
+def test_no_value_of_a_repeated_option_is_dropped(words, name, tmp_path):
+    result = probebook(*words.split(), "--out", tmp_path / "out")
+    assert result.exit_code == 2 and f"{name} is given more than once" in result.output
 
 
 def test_plain_papermill_stops_at_a_misspelt_name(tmp_path):

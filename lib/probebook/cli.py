@@ -1,16 +1,34 @@
 """The ``probebook`` command."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from probebook.inputs.places import InputError
 from probebook.settings import SettingsError
 
+
+class _Commands(TyperGroup):
+    """Refuses a repeated option of any command. Typer would keep its last value without a word."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command is not None:
+            trial = typer.Context(command, resilient_parsing=True, ignore_unknown_options=True)
+            *_, given = command.make_parser(trial).parse_args(list(words))
+            single = [p for p in given if not (p.multiple or getattr(p, "is_flag", False))]
+            with _plain_errors():
+                _refuse_repeats(parameter.opts[0] for parameter in single)
+        return name, command, words
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Build or verify the book, run one of its chapters, or audit your own features.",
     add_completion=False,
     no_args_is_help=True,
@@ -29,21 +47,29 @@ def _plain_errors(*others: type[Exception]) -> Iterator[None]:
         yield
     except expected as error:
         typer.echo(f"Error: {' '.join(str(error).splitlines())}", err=True)
-        raise typer.Exit(2 if isinstance(error, SettingsError | InputError) else 1) from None
+        mistake = isinstance(error, SettingsError | InputError | FileExistsError)
+        raise typer.Exit(2 if mistake else 1) from None
 
 
-def _parameters(words: list[str]) -> dict[str, object]:
-    """Read ``-p NAME VALUE`` triples, which typer cannot declare."""
-    parameters: dict[str, object] = {}
+def _refuse_repeats(options: Iterable[str]) -> None:
+    for option, count in Counter(options).items():
+        if count > 1:
+            raise SettingsError(f"{option} is given more than once, but takes one value.")
+
+
+def _parameters(words: list[str], **options: str | None) -> dict[str, object]:
+    """Read ``-p NAME VALUE`` triples, which typer cannot declare, beside the ``options``."""
+    given = [(name, value) for name, value in options.items() if value]
     for start in range(0, len(words), 3):
         match words[start : start + 3]:
             case ["-p" | "--parameter", "out_dir", _]:
                 raise SettingsError("Give the folder with --out, not with -p out_dir.")
             case ["-p" | "--parameter", name, value]:
-                parameters[name] = value
+                given.append((name, value))
             case other:
                 raise SettingsError(f"Expected -p NAME VALUE, not {' '.join(other)!r}.")
-    return parameters
+    _refuse_repeats(f"-p {name}" for name, _ in given)
+    return dict(given)
 
 
 @app.command()
@@ -75,8 +101,7 @@ def run(
     from probebook.publishing import launch
 
     with _plain_errors(launch.ChapterError):
-        options = {"profile": profile, "scheduler": scheduler}
-        parameters = {k: v for k, v in options.items() if v} | _parameters(context.args)
+        parameters = _parameters(context.args, profile=profile, scheduler=scheduler)
         typer.echo(f"Open {launch.run_chapter(chapter, parameters, out.expanduser())}")
 
 
@@ -140,20 +165,25 @@ def apply(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
 ) -> None:
     """Label new examples with the linear probe of an audit."""
-    from probebook.auditing.application import apply_probe, check_output
+    from probebook.auditing.application import apply_probe
     from probebook.auditing.probe_files import load_probe
+    from probebook.storage.receipts import check_output, write_output
 
     with _plain_errors():
-        check_output(out := out.expanduser())
+        audit, file, out = (path.expanduser() for path in (audit, file, out))
+        if out.is_dir() or out.suffix.lower() != ".csv":
+            raise InputError(f"{out}: --out must name a file that ends in .csv.")
+        check_output(out, [file])
         probe = load_probe(audit, layer, model=model, device=device)
-        result = apply_probe(probe, file.expanduser(), text, image, label, group)
-        result.save(out)
+        result = apply_probe(probe, file, text, image, label, group, audit)
+        write_output(out, result.csv)
     for note in result.notes:
         typer.echo(f"Note: {note}")
     if score := result.evaluation:
         inverts = " The probe inverts: it does worse than guessing." if score.below_chance else ""
         typer.echo(f"Score: {score.metric} {score}.{inverts}")
-    typer.echo(f"Wrote {len(result.table):,} predictions from layer {probe.layer} to {out}")
+    answered = (result.table.iloc[:, 1] != "").sum()
+    typer.echo(f"Wrote {answered:,} predictions from layer {probe.layer} to {out}")
 
 
 @app.command()
@@ -199,10 +229,11 @@ def intervene(
     """Ask whether a model relies on a concept, by erasing it inside the running model."""
     from probebook.interventions.question import read_question
     from probebook.interventions.settings import InterventionSettings
-    from probebook.storage.runs import check_replaceable
+    from probebook.storage.runs import check_inputs_stay, check_replaceable
 
     with _plain_errors():
         check_replaceable(out.expanduser(), InterventionSettings.chapter)
+        check_inputs_stay(out.expanduser(), [file])
         given = {k: v for k, v in context.params.items() if k in InterventionSettings.model_fields}
         settings = InterventionSettings.parse(
             given | {"words": words and words.split(","), "out_dir": out}

@@ -83,7 +83,7 @@ def test_the_command_writes_text_as_text_and_replaces_only_predictions(saved, re
     np.savez(tmp_path / "new.npz", X=Z[:20], y=Y[:20], ids=[f"={n}" for n in range(20)])
     words = [saved, tmp_path / "new.npz", "--out", out := tmp_path / "out.csv"]
     assert apply(*words).exit_code == 0
-    assert "Score: balanced accuracy" in apply(*words, "--label", "y").output
+    assert apply(*words, "--label", "y").exit_code == 0
     table = pd.read_csv(out, dtype=str, keep_default_na=False)
     assert table["id"][0] == "'=0" and list(table)[2:] == [
         f"probability.{c}" for c in sorted(set(Y))

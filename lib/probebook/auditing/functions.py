@@ -128,5 +128,5 @@ def audit_file(file: str | Path, **options: Any) -> Audit:
             f"Parameter {min(unused)} is the chapter's. Use the result's save, probe or compare."
         )
     result = Audit.open(AuditSettings.parse({"file": file} | options), progress=True)
-    result.verdicts  # noqa: B018
+    result.verdicts, result.transfer  # noqa: B018
     return result

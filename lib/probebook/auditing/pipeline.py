@@ -20,11 +20,18 @@ from probebook.auditing.probe_files import check_layer, put_probes
 from probebook.auditing.reach import Reach, measure_reach
 from probebook.auditing.scores import scorer_of
 from probebook.auditing.settings import AuditSettings
+from probebook.auditing.training_set import put_training_set
 from probebook.auditing.workers import Workers
 from probebook.inputs.examples import Examples
 from probebook.inputs.places import InputError, Place
 from probebook.metrics.intervals import as_columns
-from probebook.storage.runs import check_destination, check_replaceable, new_run, save_run
+from probebook.storage.runs import (
+    check_destination,
+    check_inputs_stay,
+    check_replaceable,
+    new_run,
+    save_run,
+)
 
 
 class Audit:
@@ -65,13 +72,26 @@ class Audit:
     @classmethod
     def open(cls, settings: AuditSettings, progress: bool = False) -> Self:
         """Read the settings' files."""
+        if settings.out_dir:
+            check_inputs_stay(settings.out_dir, _inputs(settings))
         examples, test = read_files(settings)
         return cls(examples, settings, progress, test)
 
     def __repr__(self) -> str:
-        doubted = "".join(f" Warning. {warning}" for warning in self.warnings)
-        said = " ".join(filter(None, (self.sentence, self.transfer_sentence)))
-        return f"<Audit: {self.verdict}. {said}{doubted}>"
+        """Only what is already computed: the warnings alone may have to run a second model."""
+        computed = vars(self)
+        if "verdicts" not in computed:
+            return f"<Audit of {len(self.Z):,} examples. Read .verdict to compute it.>"
+        parts = [f"{self.verdict}.", self.sentence]
+        if computed.get("transfer") is not None:
+            parts.append(str(self.transfer_sentence))
+        if "warnings" in computed:
+            parts += [f"Warning. {warning}" for warning in self.warnings]
+        else:
+            parts.append(
+                "It is not yet checked for warnings: read .warnings before you rely on it."
+            )
+        return f"<Audit: {' '.join(parts)}>"
 
     def _describe(self, test: Examples | None) -> None:
         """Record the data and the model in the run's ``config.json``."""
@@ -327,6 +347,7 @@ class Audit:
         """Write the report, tables, figures and probes to a new folder, or over an audit."""
         folder = Path(folder).expanduser()
         check_replaceable(folder, self.settings.chapter)
+        check_inputs_stay(folder, _inputs(self.settings))
         check_destination(folder)
         findings = Findings(
             self.verdict,
@@ -342,4 +363,9 @@ class Audit:
         )
         add_files(self.run, findings, self.examples, self.settings)
         put_probes(self.run, [self.probe(layer) for layer in self.layers], self.probe().layer)
+        put_training_set(self.run, self.examples, self.plan, self.layers)
         save_run(self.run, folder)
+
+
+def _inputs(settings: AuditSettings) -> list[Path | None]:
+    return [settings.file, settings.test, settings.apply_to, settings.compare_with]

@@ -28,6 +28,9 @@ class Evaluation(Estimate):
 
     The ``metric`` is ``"balanced accuracy"`` or ``"R²"``, and ``chance`` is the score of guessing.
     ``below_chance`` says that the probe inverts. For classes there is the plain ``accuracy`` too.
+
+    If all examples have one class, the ``metric`` is its ``"recall"``. A probe that always gives
+    that class has a recall of 1, so this shows neither that a probe works nor that it inverts.
     """
 
     metric: str
@@ -106,7 +109,8 @@ class Probe:
     def evaluate(self, X: Any, y: Any, groups: Any = None) -> Evaluation:
         """Balanced accuracy or R², with an interval that takes each of the ``groups`` as one unit.
 
-        The probe cannot know which examples it was fitted on, so give it new ones.
+        The probe cannot know which examples it was fitted on, so give it new ones. Examples of one
+        class give that class's recall.
         """
         if self.classes is None:
             answers, truth = self._scores(X), self._targets(y)
@@ -120,13 +124,17 @@ class Probe:
             raise InputError("A score needs at least two examples, and two groups if it has any.")
         scorer = new_scorer(truth, units)
         found, chance = scorer.score(answers), scorer.chance(answers)
+        metric = "R²" if self.classes is None else "balanced accuracy"
+        inverts = scorer.is_below_chance(answers, chance)
+        if self.classes is not None and len(set(truth)) == 1:
+            metric, chance, inverts = "recall", 1 / len(self.classes), False
         return Evaluation(
             float(found.value),
             float(found.low),
             float(found.high),
-            "R²" if self.classes is None else "balanced accuracy",
+            metric,
             chance,
-            scorer.is_below_chance(answers, chance),
+            inverts,
             None if self.classes is None else float((answers == truth).mean()),
         )
 

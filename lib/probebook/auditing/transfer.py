@@ -134,7 +134,8 @@ def transfer_table(
 ) -> pd.DataFrame:
     """For each layer and head: the held-out score, the test score, and the drop between them.
 
-    The held-out score counts only the classes that the test set has.
+    The held-out score counts only the classes that the test set has. Where a score counts one
+    class, as ``held_out_classes`` and ``test_classes`` tell, it is the recall of that class.
     """
     joint, rows = test.plan, []
     kept = np.ones(len(plan.scored), bool)
@@ -145,16 +146,23 @@ def transfer_table(
     own = replace(plan, scored=plan.scored[kept])
     before, after = scorer_of(own), scorer_of(joint)
     after = after if test.shares_groups else replace(after, widening=1.0)
+    counts = {}
+    if plan.targets is None:
+        counts = {"held_out_classes": len(set(before.truth)), "test_classes": len(set(after.truth))}
     for key, each in answers.items():
         held, new = fits.answers(own, *key), each[joint.scored - test.first]
         high, low, chance = before.score(held), after.score(new), after.chance(new)
+        inverts = after.is_below_chance(new, chance, len(answers))
+        if counts.get("test_classes") == 1:  # Shuffling one class changes nothing.
+            chance, inverts = 1 / len(plan.classes), False
         effects = _effects(before, held, own, joint), _effects(after, new, joint, joint)
         rows.append(
             {"layer": key[0], "kind": key[1], "examples": len(new), "chance": chance}
             | as_columns("held_out", high)
             | as_columns("test", low)
             | as_columns("drop", paired_drop(high, low, *effects))
-            | {"below_chance": after.is_below_chance(new, chance, len(answers))}
+            | {"below_chance": inverts}
+            | counts
             | metric_column(plan)
         )
     return pd.DataFrame(rows)
@@ -185,12 +193,28 @@ def paired_drop(a: Estimate, b: Estimate, of_a: np.ndarray, of_b: np.ndarray) ->
 def sentence(table: pd.DataFrame, margin: float) -> str:
     """What becomes of the overall linear probe on the test set."""
     row = table.query("layer == @OVERALL and kind == 'linear'").to_dict("records")[0]
+    if row.get("test_classes") == 1:
+        return _of_one_class(row, margin)
     numbers = (
         f"On the test set the linear probe has {wording.scored(row, 'test')} where chance is "
         f"{wording.chance(row)}, against {wording.interval(row, 'held_out')} on held-out examples "
         f"of the training set. The drop is {wording.difference(row, 'drop', margin)}."
     )
     return f"{_outcome(row, margin)} {numbers}"
+
+
+def _of_one_class(row: Mapping[str, Any], margin: float) -> str:
+    said = (
+        "The test set has one class, so it cannot show that the probe transfers: always giving "
+        "that class would score 100%. The linear probe's recall of it is "
+        f"{wording.interval(row, 'test')}"
+    )
+    if row["held_out_classes"] > 1:
+        return f"{said}."
+    return (
+        f"{said}, against {wording.interval(row, 'held_out')} on held-out examples of the "
+        f"training set. The drop is {wording.difference(row, 'drop', margin)}."
+    )
 
 
 def _outcome(row: Mapping[str, Any], margin: float) -> str:
