@@ -79,6 +79,7 @@ def saved(tmp_path_factory):
                 )
             elif architecture not in ("gpt2", "llama"):
                 special |= {"pad_token": "[PAD]", "mask_token": "[MASK]"}
+                special |= {"cls_token": "[CLS]", "sep_token": "[SEP]"}
                 ends = ("[SEP]", 3), ("[CLS]", 2)
                 backend.post_processor = tokenizers.processors.BertProcessing(*ends)
             tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)

@@ -31,7 +31,7 @@ def command(file, saved, tmp_path):
             "concept": "kind",
         }
         given |= {"label": "tone", "layers": "1,2", "out": tmp_path / "out"}
-        options = [f"--{name}={value}" for name, value in given.items()]
+        options = [f"--{k}={value}" for k, value in given.items() if f"--{k}" not in words]
         return CliRunner().invoke(app, ["intervene", str(file), *options, *words])
 
     return command

@@ -68,13 +68,13 @@ def test_a_dose_of_one_is_the_difference_between_the_class_means():
     )
 
 
-@pytest.mark.parametrize("readout", [0, -2])
-def test_the_readout_has_its_own_eraser_and_constant_states_are_left_alone(readout):
+@pytest.mark.parametrize(("readout", "spared"), [(0, 0), (-2, 0), (-1, 1), (-3, 1)])
+def test_the_readout_has_its_own_eraser_and_constant_states_are_left_alone(readout, spared):
     states, codes = drawn(2, tokens=4)
     constant = fitted(2, (torch.full((300, 1, WIDTH), 0.3), codes))
     pair = [partial(each.erased, which=None) for each in (constant, fitted(2, (states, codes)))]
-    moved = (apply(pair, states, readout) != states).any(-1).any(0)
-    assert (~moved).nonzero().flatten().tolist() == [readout % 4]
+    moved = (apply(pair, states, readout, spared) != states).any(-1).any(0)
+    assert (~moved).nonzero().flatten().tolist() == [*range(spared), readout % 4]
 
 
 def test_memory_does_not_grow_with_the_tokens():

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 
 from probebook import extract, intervene
@@ -26,6 +27,8 @@ def test_a_language_models_choice_of_word_is_found_to_use_the_concept(
     lead = []
     for text in texts:
         ids = tokenizer(given["template"].format(text=text), return_tensors="pt")["input_ids"]
+        if head == "causal":  # The BOS goes first.
+            ids = torch.nn.functional.pad(ids, (1, 0), value=2)
         bad, good = model(ids).logits[0, -3 if head == "masked" else -1, [9, 6]].tolist()
         lead.append(good - bad)
     concept = np.where(lead > np.median(lead), "good", "bad")
@@ -71,6 +74,7 @@ def test_a_seed_repeats_and_the_feature_cache_is_not_touched(saved, reviews):
         ({"texts": "one text"}, "not one string"),
         ({"texts": ["good", None] * 200}, "texts, position 1: the text is empty"),
         ({"texts": ["good", "bad"] * 200}, "too few distinct texts"),
+        ({"texts": ["добрый фильм"] * 400}, "cannot read these texts"),
         ({"concept": [0, 1]}, "concept: it has 2 entries, but texts has 400"),
         ({"concept": [1] * 400}, "only one class"),
         ({"concept": ["long", "short"] * 200}, "stands in for the labels: 'long' is none"),

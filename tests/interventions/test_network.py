@@ -60,7 +60,9 @@ def test_layers_are_those_of_extract(saved, network_of, architecture):
     given = saved(architecture, "classes")
     network = network_of(given)
     states = network.run(tokens(network), [0, 1, 2])[1]
-    means = torch.stack([states[layer].mean(1) for layer in range(3)], dim=1)
+    means = torch.stack(
+        [states[layer][:, network.task.spared :].mean(1) for layer in range(3)], dim=1
+    )
     torch.testing.assert_close(means, torch.from_numpy(extract(TEXTS, given["model"], 32)))
 
 
@@ -142,6 +144,35 @@ def test_a_question_that_cannot_be_put_is_refused_before_the_weights_load(
     monkeypatch.delattr(networks.Network, "__init__")
     with pytest.raises(SettingsError, match=message):
         network_of(saved(*model) | change)
+
+
+@pytest.mark.parametrize(
+    ("template", "text"),
+    [
+        ("[CLS] {text} it was [MASK] . [SEP]", "good"),
+        ("{text} it was [MASK] .", "[CLS] good [SEP]"),
+    ],
+)
+def test_special_tokens_that_were_typed_are_not_doubled(saved, task_of, template, text):
+    plain, typed = (
+        task_of(saved("bert", "masked") | each) for each in ({}, {"template": template})
+    )
+    assert (typed.tokenize([text]), typed.readout) == (plain.tokenize(["good"]), plain.readout)
+
+
+def test_a_huge_text_is_not_tokenized_whole(saved, task_of, monkeypatch):
+    task, sizes = task_of(saved("bert", "masked") | {"max_length": 8}), []
+    tokenizer = type(task.model.tokenizer)
+    call = tokenizer.__call__
+
+    def measured(self, texts, **options):
+        sizes.extend(map(len, texts))
+        return call(self, texts, **options)
+
+    expected = task.tokenize(["this film"])[0]
+    monkeypatch.setattr(tokenizer, "__call__", measured)
+    assert task.tokenize(["this film " + "good " * 10**6]) == (expected, 1)
+    assert max(sizes) < 10**5
 
 
 def test_a_missing_head_or_shared_blocks_are_refused(saved, network_of):

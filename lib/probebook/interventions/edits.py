@@ -5,7 +5,9 @@ least while it makes the classes' means equal, after which no linear probe beats
 holds the offsets of the classes' means from the mean ``μ``, and ``W`` whitens the states.
 
 An eraser holds only for states like those that it was fitted on. So the position that the head
-reads has edits of its own, and all other tokens share theirs.
+reads has edits of its own, and all other tokens share theirs. A causal model parks a huge
+state on its first position (Sun and others, 2024), which would swamp theirs. That position holds no
+word of the text, and is ``spared``: it is neither fitted on nor edited.
 """
 
 import warnings
@@ -23,10 +25,10 @@ CONTROLS = 20  # of each kind
 _NEGLIGIBLE = 1e-6  # in standard deviations; the package's default would leave weak signals in
 
 
-def by_position(states: Tensor, readout: int) -> tuple[Tensor, Tensor]:
-    """The states (texts, tokens, width) at the readout, and at all other positions."""
+def by_position(states: Tensor, readout: int, spared: int) -> tuple[Tensor, Tensor]:
+    """The states (texts, tokens, width) at the readout, and the others after the ``spared``."""
     at = readout % states.shape[1]
-    return states[:, at : at + 1], torch.cat([states[:, :at], states[:, at + 1 :]], dim=1)
+    return states[:, at : at + 1], torch.cat([states[:, spared:at], states[:, at + 1 :]], dim=1)
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,14 @@ class Edits:
         return states + dose * self.direction.norm() * self.bases[which, None, :, 0]
 
 
-def apply(pair: Sequence[Callable[[Tensor], Tensor]], states: Tensor, readout: int) -> Tensor:
+def apply(
+    pair: Sequence[Callable[[Tensor], Tensor]], states: Tensor, readout: int, spared: int
+) -> Tensor:
     """Edit the readout with the first of ``pair``, and the other positions with the second."""
-    own, others = (edit(x) for edit, x in zip(pair, by_position(states, readout), strict=True))
-    at = readout % states.shape[1]
-    return torch.cat([others[:, :at], own, others[:, at:]], dim=1)
+    kinds = by_position(states, readout, spared)
+    own, others = (edit(kind) for edit, kind in zip(pair, kinds, strict=True))
+    at = readout % states.shape[1] - spared
+    return torch.cat([states[:, :spared], others[:, :at], own, others[:, at:]], dim=1)
 
 
 class Moments:

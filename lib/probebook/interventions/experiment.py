@@ -56,7 +56,7 @@ class Experiment:
         for batch, ids in self._batches(rows, "Fitting erasers"):
             scores[batch], states = self._run(ids, self.layers)
             for layer, pair in moments.items():
-                kinds = by_position(states[layer], self.network.readout)
+                kinds = by_position(states[layer], self.network.readout, self.network.task.spared)
                 for sums, kind in zip(pair, kinds, strict=True):
                     sums.add(kind, torch.from_numpy(codes[batch]))
         for layer, (own, others) in moments.items():
@@ -140,7 +140,7 @@ class Experiment:
 
     def _features(self, layer: int, states: Tensor) -> np.ndarray:
         """What the model goes on to read: the readout, and before the head the other tokens too."""
-        own, others = by_position(states, self.network.readout)
+        own, others = by_position(states, self.network.readout, self.network.task.spared)
         read = [own[:, 0]]
         if layer < self.network.last_layer or self.network.pools:
             read.append(others.sum(1) / max(others.shape[1], 1))
@@ -156,7 +156,7 @@ class Experiment:
     ) -> Tensor:
         which = self.controls[batch].to(self.network.device)
         pair = [partial(edit, edits, which=which, **options) for edits in self.edits[layer]]
-        return apply(pair, states, self.network.readout)
+        return apply(pair, states, self.network.readout, self.network.task.spared)
 
     def _run(
         self,

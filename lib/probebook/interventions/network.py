@@ -137,7 +137,7 @@ class Network:
         """Spoil the last layer at one position after another, and see which the answer needs."""
         layer, length, read = self.last_layer, ids.shape[1], []
         states = self.run(ids, [layer])[1][layer]
-        for position in range(length):
+        for position in range(self.task.spared, length):
             spoilt = states.clone()
             spoilt[:, position] = torch.nan
             if self.run(ids, start=layer, states=spoilt)[0].isnan().any():
@@ -146,6 +146,8 @@ class Network:
             raise ValueError("its head does not read the last layer.")
         if self.task.readout is not None:
             return self.task.readout, len(read) > 1
+        if self.task.spared:
+            return read[-1] - length, len(read) > 1
         return read[0] and read[0] - length, len(read) > 1
 
     def _find_bypassed(self, length: int) -> list[int]:

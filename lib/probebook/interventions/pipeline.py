@@ -11,6 +11,8 @@ from probebook.backbones.device import pick_device
 from probebook.backbones.precision import usable_precision
 from probebook.backbones.resumption import check_layers
 from probebook.backbones.text_model import open_model
+from probebook.backbones.unknown_script import check_script
+from probebook.inputs.places import InputError
 from probebook.interventions import parts, result, wording
 from probebook.interventions.experiment import Experiment
 from probebook.interventions.matching import places
@@ -46,7 +48,8 @@ def intervene(
     At one layer after another, LEACE (Belrose and others, 2023) removes what a linear probe can
     read of the concept. The loss in balanced accuracy is compared with that under random edits of
     equal rank and size, under erasers of shuffled labels, and with the concept reversed. The
-    erasers, the probes that check them and the scores each have texts of their own.
+    erasers, the probes that check them and the scores each have texts of their own. A causal
+    model reads a BOS token before each text, and that position is never edited.
 
     Parameters
     ----------
@@ -126,7 +129,11 @@ def answer(
         labels = places(question.concept, task.answers, "concept, which stands in for the labels")
     else:
         labels = places(question.labels, task.answers, "labels")
-    tokens, cut = task.tokenize(question.texts)
+    try:
+        check_script(question.texts, model)
+        tokens, cut = task.tokenize(question.texts)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     rng = np.random.default_rng(settings.seed)
     about = question.concept, labels, question.groups, question.split
     texts, left_out = parts.divide(tokens, *about, rng)
@@ -152,7 +159,11 @@ def answer(
     run.config["data"] = {"classes": classes, "answers": task.answers, "watched": watched}
     run.config["model"] = {"revision": model.revision, "precision": precision}
     run.config["model"] |= {"readout": network.readout, "shortcuts": network.shortcuts}
-    run.config["model"] |= {"bypassed": network.bypassed}
+    run.config["model"] |= {
+        "bypassed": network.bypassed,
+        "prefix": model.prefix,
+        "spared": task.spared,
+    }
     sizes = counts.groupby("part")["texts"].sum()
     run.config["notes"] = [
         *notes,
@@ -162,6 +173,9 @@ def answer(
         f"The model read up to {task.max_length} tokens in {precision}, which cuts "
         f"{cut / len(tokens):.1%} of the texts short.",
     ]
+    if task.spared:
+        first = "a token that was put before each text" if model.prefix else "a special token"
+        run.config["notes"].append(f"The first position holds {first}, and is not edited.")
     if bypassed := [layer for layer in layers if layer in network.bypassed]:
         run.config["notes"].append(wording.bypass_note(bypassed))
     return Intervention(run)

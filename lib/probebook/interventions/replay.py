@@ -37,7 +37,7 @@ def replay(
         scores, states = network.run(ids, erasers.keys())
         unedited.append(scores)
         for layer, pair in erasers.items():
-            edited = apply(pair, states[layer], network.readout)
+            edited = apply(pair, states[layer], network.readout, network.task.spared)
             erased[layer].append(network.run(ids, (), layer, edited)[0])
 
     def centred(scores: list[torch.Tensor]) -> np.ndarray:

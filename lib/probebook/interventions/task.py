@@ -1,15 +1,15 @@
 """Put texts to a model as a question with a few answers: its classes, or words after a template."""
 
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import transformers
 
 from probebook.backbones.text_model import TextModel
 from probebook.inputs.places import InputError, listed, shown
-from probebook.interventions.settings import MASK, InterventionSettings
+from probebook.interventions.settings import MASK, SLOT, InterventionSettings
 from probebook.settings import SettingsError
 
 USUAL_LENGTH = 256
@@ -33,16 +33,26 @@ class Task:
     word_ids: list[int] | None = None
     readout: int | None = None
 
+    @cached_property
+    def spared(self) -> int:
+        """How many positions at the start take no part in any edit: a causal model's first."""
+        # The trial's answer is remembered, and the weights that it loads go with this copy.
+        return int(replace(self.model).is_causal)
+
     def tokenize(self, texts: Sequence[str]) -> tuple[list[list[int]], int]:
         """Each text's tokens within the template, and how many texts lost their end to fit in."""
-        tail = _count(self.model, self.after) + self.model.special_ends[1]
-        filled = [self.before + text + self.after for text in texts]
-        tokens, lengths = self.model.tokenize(filled, sys.maxsize)
-        if 0 in lengths:
-            raise InputError(f"texts, position {lengths.index(0)}: the text has no token.")
-        too_long = [ids for ids in tokens if len(ids) > self.max_length]
-        for ids in too_long:
-            del ids[self.max_length - tail : len(ids) - tail]
+        model, limit = self.model, self.max_length
+        # With special tokens alone, a causal model's head would read the spared position.
+        empty = len(model.prefix) + sum(model.special_ends) if self.spared else 0
+        filled = [self.before + model.without_special_ends(text) + self.after for text in texts]
+        tokens, lengths = model.sequences(filled, limit)
+        if empty in lengths:
+            raise InputError(f"texts, position {lengths.index(empty)}: the text has no token.")
+        too_long = [row for row, length in enumerate(lengths) if length > limit]
+        endings = model.sequences([filled[row] for row in too_long], limit, "left")[0]
+        kept = limit - _count(model, self.after) - model.special_ends[1]
+        for row, ending in zip(too_long, endings, strict=True):
+            tokens[row][kept:] = ending[kept:]
         return tokens, len(too_long)
 
 
@@ -53,6 +63,9 @@ def make_task(model: TextModel, settings: InterventionSettings) -> Task:
         raise SettingsError(f"model {model.name!r} is an encoder-decoder, which cannot be edited.")
     max_length = settings.max_length or min(USUAL_LENGTH, model.longest_input)
     before, after = settings.around_text()
+    if any(token in before + after for token in model.tokenizer.all_special_tokens):
+        template = replace(model).without_special_ends(before + SLOT + after)
+        before, _, after = template.partition(SLOT)
     shortest = _count(model, before) + _count(model, after) + sum(model.special_ends) + 2
     if not shortest <= max_length <= model.longest_input:
         raise SettingsError(
