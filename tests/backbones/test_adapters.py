@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from probebook import extract
+from probebook.backbones.image_model import open_image_model
 from probebook.backbones.loading import ModelError, locate
 from probebook.backbones.text_model import open_model
 from probebook.storage import sealed
@@ -80,6 +81,7 @@ CASES = {
     "PiSSA": ("llama", LM, lora("v_proj", init_lora_weights="pissa")),
     "whole modules": ("llama", LM, lora("v_proj", modules_to_save=["norm"])),
     "single tokens": ("llama", LM, lora("v_proj", trainable_token_indices=[4, 8])),
+    "VeRA": ("llama", LM, peft.VeraConfig(r=4, target_modules=["v_proj"])),
     "IA3": ("llama", LM, peft.IA3Config(target_modules=["v_proj"], feedforward_modules=[])),
 }
 
@@ -141,6 +143,21 @@ def test_added_tokens_reach_the_trained_model_and_its_twin(bases, train):
     assert np.abs(extract(["superb"], folder, 8, random_seed=1) - found).max() > 0.1
 
 
+@pytest.mark.parametrize("model_type", ["vit", "clip"])
+def test_an_adapter_applies_to_a_vision_model(build, train, model_type):
+    sizes = LLAMA | {"image_size": 8, "patch_size": 4}
+    loader, part = transformers.AutoModelForImageClassification, "vit"
+    if model_type == "clip":
+        loader, part, sizes = BARE, "vision_model", {"vision_config": sizes, "text_config": LLAMA}
+    base = build(model_type, sizes, transformers.ViTImageProcessor(size=8))
+    folder, reference = train(loader.from_pretrained(base), lora(target_modules="all-linear"))
+    image, networks = torch.randn(1, 3, 8, 8), [open_image_model(f).network for f in (folder, base)]
+    found, plain = (network(image).last_hidden_state for network in networks)
+    expected = reference.get_submodule(part)(image).last_hidden_state
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    assert (found - plain).abs().max() > 1e-2
+
+
 def test_the_twin_is_that_of_the_base(bases, train):
     base = bases("distilbert")
     folder, _ = train(BARE.from_pretrained(base), lora("v_lin"))
@@ -176,6 +193,7 @@ def test_without_peft_the_refusal_says_what_to_install(bases, train, monkeypatch
     [
         ({"target_modules": ["v_lin", "q_lin"]}, "no weights for .*q_lin"),
         ({"layers_to_transform": [0]}, r"no place for its .*layer\.1"),
+        ({"use_later_method": True}, "does not know use_later_method"),
         ({"r": 3}, "size mismatch"),
         ({"num_virtual_tokens": 4}, "cannot be merged"),
         ({"base_model_name_or_path": None}, "no base model"),

@@ -9,6 +9,7 @@ import transformers
 
 from probebook import extract
 from probebook.backbones import extraction
+from probebook.backbones.image_model import open_image_model
 from probebook.backbones.loading import ModelError
 from probebook.backbones.precision import has_bfloat16
 from probebook.backbones.records import new_records
@@ -44,8 +45,9 @@ def outputs(folder, part=""):
     return network, ids, [network(each, output_hidden_states=True) for each in ids]
 
 
-def means(states):
-    return torch.cat(list(states)).mean(1).detach().numpy()
+def means(states, first=0):
+    """A decoder is pooled from its second position on."""
+    return torch.cat(list(states))[:, first:].mean(1).detach().numpy()
 
 
 @pytest.mark.parametrize("model_type", ["fnet", "convbert", "nystromformer"])
@@ -74,7 +76,7 @@ def test_layer_0_is_the_embedding_where_hidden_states_begin_later(build, model_t
     network, ids, alone = outputs(folder)
     expected = np.array(
         [
-            means([network.embeddings(tokens), each.hidden_states[0], each.last_hidden_state])
+            means([network.embeddings(tokens), each.hidden_states[0], each.last_hidden_state], 1)
             for tokens, each in zip(ids, alone, strict=True)
         ]
     )
@@ -88,7 +90,7 @@ def test_layer_0_is_the_embedding_where_hidden_states_begin_later(build, model_t
 def test_a_model_of_several_parts_reads_with_its_text_part(build, model_type, part):
     folder = build(model_type, SIZES[model_type])
     alone = outputs(folder, part)[2]
-    expected = [means([*each.hidden_states[:-1], each.last_hidden_state]) for each in alone]
+    expected = [means([*each.hidden_states[:-1], each.last_hidden_state], 1) for each in alone]
     np.testing.assert_allclose(extract(TEXTS, folder, 20), expected, atol=1e-4)
     assert np.abs(extract(TEXTS, folder, 20, random_seed=1) - expected).max() > 0.1
 
@@ -116,7 +118,7 @@ def test_a_model_without_a_vector_for_each_token_is_refused(build):
 
 
 @pytest.mark.parametrize(
-    ("model_type", "right"), [("fnet", 1), ("convbert", 1), ("mamba", 0), ("llama", 3)]
+    ("model_type", "right"), [("fnet", 1), ("convbert", 1), ("roberta", 3), ("llama", 0)]
 )
 def test_of_a_released_cache_only_the_wrong_layers_are_computed_again(
     build, model_type, right, monkeypatch
@@ -150,3 +152,27 @@ def test_an_encoder_saved_alone_gives_the_whole_models_features(
     for seed in (None, 1):
         found, expected = (extract(TEXTS, each, 20, random_seed=seed) for each in (alone, whole))
         np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "sizes", "normed"),
+    [
+        ("vit", VISION, True),
+        ("dinov2", VISION, True),
+        ("swin", {"embed_dim": 8, "depths": [1, 1], "num_heads": [2, 2], "window_size": 2}, True),
+        ("clip", SIZES["clip"], False),
+        ("beit", VISION, False),
+        ("convnext", {"num_stages": 2, "hidden_sizes": [8, 8], "depths": [1, 1]}, False),
+    ],
+)
+def test_the_last_layer_has_the_final_norm_unless_that_follows_pooling(
+    build, model_type, sizes, normed
+):
+    side = sizes.get("vision_config", sizes).get("image_size", 32)
+    opened = open_image_model(build(model_type, sizes, transformers.ViTImageProcessor(size=side)))
+    forward = opened.forward_pass(torch.device("cpu"))
+    before = forward.layers(opened.trial())[-1]
+    norms = [each for each in opened.network.modules() if isinstance(each, torch.nn.LayerNorm)]
+    norms[-1].bias.data += 1
+    change = forward.layers(opened.trial())[-1] - before
+    torch.testing.assert_close(change, torch.full_like(change, float(normed)))

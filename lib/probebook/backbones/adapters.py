@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -87,13 +88,13 @@ def describe_classifier(config: Any, weights: Weights) -> None:
 
 def fit_vocabulary(network: Any, weights: Weights) -> None:
     """An adapter that was trained with added tokens brings a larger embedding."""
-    for path, module in network.base_model.named_modules():
-        if isinstance(module, torch.nn.Embedding) and module is network.get_input_embeddings():
-            for name, value in weights.items():
-                plain = name.removeprefix(f"{network.base_model_prefix}.")
-                if plain in (f"{path}.weight", f"{path}.base_layer.weight"):
-                    network.resize_token_embeddings(len(value), mean_resizing=False)
-                    return
+    modules = dict(network.base_model.named_modules())
+    for name, value in weights.items():
+        path = name.removeprefix(f"{network.base_model_prefix}.").removesuffix(".weight")
+        module = modules.get(path.removesuffix(".base_layer"))
+        if isinstance(module, torch.nn.Embedding) and len(value) != module.num_embeddings:
+            network.resize_token_embeddings(len(value), mean_resizing=False)
+            return
 
 
 def merge_adapter(
@@ -121,9 +122,9 @@ def _as_trained(network: Any, weights: Weights) -> Any:
     if network.base_model is not network:
         return network
     holder: Any = torch.nn.ModuleDict({prefix: network})
-    holder.config, holder.is_gradient_checkpointing = network.config, False
-    holder.get_input_embeddings = network.get_input_embeddings
-    holder.get_output_embeddings = network.get_output_embeddings
+    holder.is_gradient_checkpointing = False
+    for name in ("config", "base_model_prefix", "get_input_embeddings", "get_output_embeddings"):
+        setattr(holder, name, getattr(network, name))
     return holder
 
 
@@ -131,7 +132,13 @@ def _merge(network: Any, source: Source, weights: Weights, unused: Callable[[str
     import peft
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    config = peft.get_peft_config(dict(source.adapter or {}))
+    settings = source.adapter or {}
+    known = {each.name for each in fields(peft.PEFT_TYPE_TO_CONFIG_MAPPING[settings["peft_type"]])}
+    # A later peft writes all its settings. Those that this one lacks matter only if they are on.
+    if unknown := [name for name, value in settings.items() if value and name not in known]:
+        raise ValueError(f"peft {peft.__version__} does not know {unknown[0]}. Upgrade peft.")
+    config = peft.get_peft_config({name: settings[name] for name in known & settings.keys()})
+    config.inference_mode = False  # So the weights that were trained are those with a gradient.
     config.base_model_name_or_path = None  # Otherwise peft warns if the base has moved.
     parts = dict(network.named_children())
     adapted = peft.PeftModel(network, config)
@@ -143,7 +150,8 @@ def _merge(network: Any, source: Source, weights: Weights, unused: Callable[[str
         in_head = name.partition(".")[0] not in parts and not re.search(r"\.\d+\..*\.", name)
         if not (in_head or unused(name)):
             raise ValueError(f"the model has no place for its {name}.")
-    lacking = [name for name in report.missing_keys if "default" in name.split(".")]
+    trained = {name for name, parameter in adapted.named_parameters() if parameter.requires_grad}
+    lacking = trained.intersection(report.missing_keys)
     for path, layer in list(adapted.named_modules()):
         if not isinstance(layer, BaseTunerLayer):
             continue

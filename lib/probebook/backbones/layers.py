@@ -1,7 +1,8 @@
 """Find a Hugging Face network's layers by trial, and read them during a pass.
 
-Layer 0 is what goes into the first block, and the last layer is the network's output. Most networks
-report just that as their hidden states. Some begin after the first block, or end before the norm.
+Layer 0 is what goes into the first block, and the last layer is the network's output before any
+pooling. Most networks report just that as their hidden states. Some begin after the first block, or
+end before the norm. A norm that follows pooling, as in CLIP's vision part, is in no layer.
 """
 
 import threading

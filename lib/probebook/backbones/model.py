@@ -142,8 +142,7 @@ class Model(ABC):
             network = self._loader.from_config(
                 self.whole_config, dtype=torch.float32, trust_remote_code=False
             )
-        if adapter := self._adapter_weights():
-            adapters.fit_vocabulary(network, adapter)
+            adapters.fit_vocabulary(network, self._adapter_weights())
         return network
 
     def pretrained(self, loader: Any = None) -> Any:

@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 
 from probebook.backbones.errors import ModelError, explaining
 from probebook.storage import sealed
@@ -54,11 +58,11 @@ class Source:
         return f"{own}+{self.base.revision if self.base else 'adapter'}"
 
     def file(self, *names: str) -> Path | None:
-        """The first of these files that the model has, downloaded if need be."""
+        """The first of these files that the model has, downloaded if need be and if possible."""
         for name in names:
             # The Hub's cache also records which files a commit lacks.
             if self.commit and not try_to_load_from_cache(self.name, name, revision=self.commit):
-                with explaining(self.name), suppress(EntryNotFoundError):
+                with explaining(self.name), suppress(EntryNotFoundError, RepositoryNotFoundError):
                     hf_hub_download(self.name, name, revision=self.commit)
             if (self.folder / name).is_file():
                 return self.folder / name
