@@ -85,7 +85,7 @@ class TextModel(Model):
         configured = getattr(self.config, "bos_token_id", None)
         candidates = self.tokenizer.bos_token_id, configured, self.tokenizer.eos_token_id, 0
         known = range(min(len(self.tokenizer), self.config.vocab_size))
-        return [next(token for token in candidates if token in known)]
+        return [next(token for token in candidates if token is not None and token in known)]
 
     @cached_property
     def special_ends(self) -> tuple[int, int]:
