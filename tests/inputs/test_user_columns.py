@@ -105,13 +105,17 @@ def test_labels_keep_their_type(read, rows, cells, labels):
     assert repr(read(labelled(rows, cells * 6)).y.tolist()) == repr(labels * 6)
 
 
+def test_spaces_around_a_label_mean_nothing(read, rows):
+    assert read(labelled(rows, [*"ababababab", " a ", "b"])).y.tolist() == [*"ab"] * 6
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
         ([*"ababababab", "", "a"], "row 12: the label is missing"),
         ([*"0101010101", "NA", "1"], "row 12: the label is missing ('NA')"),
         ([*"ababababab", "A", "b"], "row 12: the label 'A' differs from 'a' (row 2)"),
-        ([*"ababababab", " a", "b"], "row 12: the label ' a' differs from 'a' (row 2)"),
+        (["ab", "c"] * 5 + ["a b", "c"], "row 12: the label 'a b' differs from 'ab' (row 2)"),
         ([*"0101010101", "0.5", "1"], "row 12: the label '0.5' looks continuous"),
         ([*"ababababab", "c", "c"], "row 12: the class 'c' has only 2 examples"),
         (UNEVEN, "if the label is continuous, bin it"),

@@ -67,8 +67,11 @@ def test_a_clean_file_has_a_digest_and_no_notes(read):
 
 
 def test_how_a_file_was_read_is_noted(read):
-    assert read(("Title\n" + SEMICOLONS).encode("cp1252")).notes == (
-        "The file is not UTF-8, so it is read as Windows-1252.",
+    assert read(
+        ("Résumé des données à étudier très tôt\n" + SEMICOLONS).encode("cp1252")
+    ).notes == (
+        "The file is not UTF-8, and is read as Windows-1252 (Western European). "
+        "If that is wrong, save it as UTF-8.",
         "The header is row 2; the rows above it are left out.",
         "The commas in numbers are read as decimal commas.",
     )
@@ -170,7 +173,7 @@ def test_quotes_around_every_cell_mark_a_text_as_real(read):
 
 
 @pytest.mark.parametrize("name", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("word", ["é", "café", "caf€", "€x", "aÉb c", "don’t", "½", "\x1b[0m"])
+@pytest.mark.parametrize("word", ["é", "café", "caf€", "€x", "aÉb c", "don’t"])
 def test_one_odd_letter_in_a_short_file(read, name, word):
     texts = [*(f"t{i}" for i in range(11)), word]
     content = "text,label\n" + "".join(f"{text},{i % 2}\n" for i, text in enumerate(texts))
@@ -218,7 +221,6 @@ def test_rows_are_numbered_as_in_a_spreadsheet(refusal, first):
         (CLEAN.encode("utf-16")[:-1], "line 13: the text is cut short"),
         ((CLEAN + "10,0,”café”").encode()[:-1], "line 14: the text is cut short"),
         ((CLEAN + "0,0,”café”").encode()[:-1], "line 14: the text is cut short"),
-        (b"\xef\xbb\xbf" + CLEAN.encode("cp1252"), "line 3: the text is cut short, damaged"),
         (CLEAN.replace("é", "e").encode("utf-16-be")[:-1], "line 13: the text is cut short"),
         (b"PK\3\4 a workbook", "it is not a text file"),
         (

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from probebook.inputs import arrays, targets, vectors
 from probebook.inputs.arrays import Column, column
-from probebook.inputs.examples import Found, identifies
+from probebook.inputs.examples import Found, Rows, identifies
 from probebook.inputs.images import SUFFIXES, check_paths
 from probebook.inputs.labels import check_texts, folded
 from probebook.inputs.leaks import counts_rows, named_as_id
@@ -20,6 +20,7 @@ from probebook.inputs.numerals import check_decimal_mark, numbers
 from probebook.inputs.places import InputError, listed, shown
 from probebook.inputs.roles import Request, assign, find, lookup
 from probebook.inputs.table import Table
+from probebook.inputs.totals import summary_rows
 
 
 def find_in_table(table: Table, folder: Path, request: Request, notes: list[str]) -> Found:
@@ -28,6 +29,7 @@ def find_in_table(table: Table, folder: Path, request: Request, notes: list[str]
         raise table.place.error("there are no examples in it.")
     assigned = assign(list(table.columns), request, "column", table.place, notes)
     roles, labels = assigned.roles, assigned.labels
+    whole, table = table, _examples_of(table, roles, labels, request, notes)
     described = ("group", "split", "control") + (() if request.continuous else ("label",))
     columns = {role: table.typed(name) for role, name in roles.items() if role in described}
     wanted = targets.from_table(table, labels) if request.continuous and labels else None
@@ -39,6 +41,7 @@ def find_in_table(table: Table, folder: Path, request: Request, notes: list[str]
     if "image" in roles and not (ids and _says_id(ids.name)):
         ids = paths if identifies(paths := table.verbatim(roles["image"])) else ids
     found = Found(table.place, columns | ({"id": ids} if ids else {}), wanted, roles)
+    found = replace(found, rows=_rows(whole, table, ids))
     if "text" in roles:
         found, what = replace(found, texts=check_texts(table.verbatim(roles["text"]))), "texts"
     elif "image" in roles:
@@ -61,6 +64,34 @@ def find_in_table(table: Table, folder: Path, request: Request, notes: list[str]
     if left := [name for name in others if name != probed]:
         notes.append(f"Only the {what} are probed, so these are left out: {listed(left, 50)}.")
     return replace(found, unused=_unused(table, [*roles.values(), *labels, *numeric, probed or ""]))
+
+
+def _examples_of(
+    table: Table, roles: dict[str, str], labels: list[str], request: Request, notes: list[str]
+) -> Table:
+    """The table less its totals. A probe that is only applied also skips rows without an input."""
+    left_out = summary_rows(table, labels, notes)
+    for role in {"text", "image"} & roles.keys() if request.purpose != "learn" else ():
+        cells = table.verbatim(roles[role]).values
+        if empty := [at for at, cell in enumerate(cells) if cell is None]:
+            if len(empty) == len(cells):
+                raise table.at(roles[role]).error("it is empty in every row.")
+            where = f"the first is {table.place.entry(empty[0])}"
+            notes.append(f"Rows whose {role} is empty are left out: {len(empty):,}; {where}.")
+            left_out += empty
+    return table.without(left_out) if left_out else table
+
+
+def _rows(whole: Table, table: Table, ids: Column | None) -> Rows | None:
+    """Where the examples in ``table`` are among the file's rows, of which ``whole`` has more."""
+    if table.positions is None or table.length is None:
+        return None
+    written = np.full(table.length, None)
+    if ids:
+        cells = whole.verbatim(ids.name).values
+        for position, cell in zip(whole.positions or range(len(cells)), cells, strict=True):
+            written[position] = cell
+    return Rows(np.array(table.positions), written)
 
 
 def _learnt_from(table: Table, rest: list[str], features: Sequence[str] | None) -> list[str]:

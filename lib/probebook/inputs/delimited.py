@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -58,10 +59,18 @@ def _body(
 ) -> Table:
     width, numbers, arrays, several_lines = len(header.names), [], [], []
     dialect |= {"delimiter": header.separator, "skipinitialspace": header.padded}
-    quotes_cells = False
-    for row in read_rows(text, place, **dialect):
+    quotes_cells, positions, rows, length = False, [], 0, 0
+    for row in read_rows(text, place, blank=True, **dialect):
         if row.number <= header.row:
             continue
+        if not any(map(str.strip, row.cells)):
+            # An empty line is only spacing, unless it is how a single column writes an empty cell.
+            rows += width == 1 or len(row.cells) > 1
+            # Spreadsheets trail empty rows, but a program that writes "" means a row.
+            length = rows if width == 1 and '"' in row.lines[0] else length
+            continue
+        positions.append(rows)
+        length = rows = rows + 1
         if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
             raise place.error(
                 f"the header names {width} columns, but this row has {len(row.cells)}; "
@@ -101,9 +110,11 @@ def _body(
         )
     if merged:
         notes.append(f"Row {merged[0]} is read as one text, though its lines look like examples.")
-    if width == 1 and numbers and (blank := numbers[-1] - header.row - len(numbers)):
-        notes.append(f"Empty rows are left out, and are not numbered as examples: {blank:,}.")
-    return _named(columns, header, Place(place.name, "row", numbers))
+    table = _named(columns, header, Place(place.name, "row", numbers))
+    if length == len(numbers):
+        return table
+    notes.append(f"Empty rows are left out, and keep their numbers: {length - len(numbers):,}.")
+    return replace(table, positions=positions, length=length)
 
 
 def _named(columns: list[pa.ChunkedArray], header: Header, place: Place) -> Table:

@@ -1,20 +1,23 @@
 """Text files in the encodings that editors and spreadsheets write, packed with gzip or not."""
 
 import gzip
-import json
-import math
 import zlib
-from codecs import BOM_UTF8
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet
 
-from probebook.inputs.limits import MAX_TEXT_BYTES, at_most
+from probebook.inputs.limits import MAX_LINES, MAX_TEXT_BYTES, MAX_TREEBANK_LINES, at_most
 from probebook.inputs.places import Place
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
-# Zip and Excel, old Excel, gzip, Parquet, numpy and pickle.
-_BINARY = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"\x93NUMPY", b"\x80\4")
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_UNICODE += ["utf-32", "utf-32-le", "utf-32-be"]
+_CODE_PAGES = {
+    "cp1252": "Windows-1252 (Western European)",
+    "cp1250": "Windows-1250 (Central European)",
+    "cp1251": "Windows-1251 (Cyrillic)",
+    "gb18030": "GB18030 (Chinese, with GBK)",
+    "cp932": "Shift JIS (Japanese)",
+}
 
 
 def read_text(path: Path, notes: list[str]) -> str:
@@ -22,29 +25,31 @@ def read_text(path: Path, notes: list[str]) -> str:
     place = Place(str(path), "line")
     at_most(path.stat().st_size, MAX_TEXT_BYTES, "bytes", place)
     content = _unpacked(path, place) if path.suffix.lower() == ".gz" else path.read_bytes()
-    if content.startswith(_BINARY):
-        raise place.error("it is not a text file, whatever its name says; export it again.")
-    # A table need not read like any language, so every encoding that fits its bytes is kept.
-    matches = from_bytes(
+    if not content:
+        raise place.error("the file is empty.")
+    encoding = chardet.detect(
         content,
-        cp_isolation=_ENCODINGS,
-        threshold=math.inf,
-        language_threshold=math.inf,
-        preemptive_behaviour=False,
-    )
-    # The library's own best is the one most like prose, which may read UTF-8's € as â‚¬.
-    match = min(
-        matches,
-        key=lambda each: (not _has_lines(each), _ENCODINGS.index(each.encoding)),
-        default=None,
-    )
-    if match is None or _is_damaged(content, match):
-        readable = content.decode(json.detect_encoding(content), "replace")
+        max_bytes=len(content),
+        include_encodings=[*_UNICODE, *_CODE_PAGES],
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise place.error("it is not a text file in a known encoding; export it again as UTF-8.")
+    try:
+        text = content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
         problem = "the text is cut short, damaged or in an unknown encoding; save it as UTF-8."
-        raise place.error(problem, readable.partition("\ufffd")[0].count("\n") + 1)
-    if match.encoding == "cp1252":
-        notes.append("The file is not UTF-8, so it is read as Windows-1252.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+        raise place.error(problem, line) from error
+    if encoding in _CODE_PAGES:
+        notes.append(
+            f"The file is not UTF-8, and is read as {_CODE_PAGES[encoding]}. "
+            "If that is wrong, save it as UTF-8."
+        )
+    most = MAX_TREEBANK_LINES if ".conllu" in path.name.lower() else MAX_LINES
+    at_most(text.count("\n"), most, "lines", place)
+    return text
 
 
 def _unpacked(path: Path, place: Place) -> bytes:
@@ -58,21 +63,3 @@ def _unpacked(path: Path, place: Place) -> bytes:
             f"unpacked, it is over the limit of {MAX_TEXT_BYTES:,} bytes; use a subset."
         )
     return content
-
-
-def _has_lines(match: CharsetMatch) -> bool:
-    text = str(match)
-    return ("\n" in text or "\r" in text) and "\0" not in text[:100]
-
-
-def _is_damaged(content: bytes, match: CharsetMatch) -> bool:
-    """Unicode that is cut short or damaged often fits another encoding, and is garbled in it."""
-    if match.encoding in ("utf_16_le", "utf_16_be"):
-        return not _has_lines(match)
-    if str(match)[:100].count("\0") > 10:
-        return True
-    if match.encoding != "cp1252":
-        return False
-    utf8 = content.decode(errors="ignore")
-    accents = len(utf8) - len(utf8.encode("ascii", "ignore"))
-    return content.startswith(BOM_UTF8) or len(content) - len(utf8.encode()) <= accents

@@ -1,7 +1,7 @@
 """The audit's input, checked in one way whether it comes from a file or from arguments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,15 @@ from probebook.inputs.places import InputError, Place
 from probebook.inputs.roles import Purpose, Request
 from probebook.inputs.targets import Targets
 
-__all__ = ["Examples", "Found", "InputError", "assemble", "check_examples"]
+__all__ = ["Examples", "Found", "InputError", "Rows", "assemble", "check_examples"]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The ``positions`` of the examples among all rows of a table, and the ``ids`` of all those."""
+
+    positions: np.ndarray
+    ids: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Examples:
     the column that was used for each role. ``notes`` are sentences on how the data was read, and
     ``warnings`` on what is doubtful in it. ``digest`` is the SHA-256 of the file and its images.
     ``possible_groups`` are the columns that look like a group, with their values as codes.
+    ``rows`` is given if some rows of a table are no examples.
     """
 
     Z: np.ndarray | None
@@ -50,6 +59,7 @@ class Examples:
     target_names: tuple[str, ...] | None = None
     roles: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    rows: Rows | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,7 @@ class Found:
     images: list[Path] | None = None
     sentences: list[list[str]] | None = None
     positions: np.ndarray | None = None
+    rows: Rows | None = None
 
 
 def check_examples(
@@ -119,6 +130,11 @@ def assemble(found: Found, request: Request, notes: list[str]) -> Examples:
     if ids and not identifies(ids):
         notes.append("The ids repeat or have gaps, so the examples are numbered from 0.")
         ids = None
+    if (rows := found.rows) and not ids:
+        rows = replace(rows, ids=np.arange(len(rows.ids)))
+    # Whatever a reader leaves out keeps its number, so that the others keep theirs.
+    numbers = rows.positions if rows else found.positions
+    numbers = np.arange(n) if numbers is None else numbers
     classes, names, possible = None if found.targets else y, found.feature_names, {}
     if learning and found.Z is not None:
         notes += leaks.suspects(found.Z, y, names)
@@ -133,7 +149,7 @@ def assemble(found: Found, request: Request, notes: list[str]) -> Examples:
         y=y,
         groups=labels.check_kinds(groups, "group", learning) if groups else None,
         split=parts,
-        ids=labels.sortable(ids.values) if ids else np.arange(n),
+        ids=labels.sortable(ids.values) if ids else numbers,
         feature_names=names,
         notes=tuple(notes),
         digest=None,
@@ -145,6 +161,7 @@ def assemble(found: Found, request: Request, notes: list[str]) -> Examples:
         target_names=found.targets.names if found.targets else None,
         roles=found.roles,
         warnings=tuple(warnings),
+        rows=rows,
     )
 
 

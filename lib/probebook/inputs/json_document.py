@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Collection
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from probebook.inputs.encoding import read_text
-from probebook.inputs.jsonl import check_escapes, lines_table, records_table
+from probebook.inputs.jsonl import check_escapes, lines_table, read_json_text, records_table
 from probebook.inputs.labels import folded
-from probebook.inputs.limits import check_table
-from probebook.inputs.places import Place, shown
+from probebook.inputs.limits import MAX_JSON_OBJECTS, check_table
+from probebook.inputs.places import InputError, Place, shown
 from probebook.inputs.table import Table
 
 _INDEX = "(index)"
@@ -18,9 +18,18 @@ _FORMS = 'it must be a list of objects, such as [{"text": "...", "label": 1}], o
 
 def read_json(path: Path, expected: Collection[str], notes: list[str]) -> Table:
     """The table in a file, whose records count from 1. ``expected`` are likely folded columns."""
-    text, place = read_text(path, notes), Place(str(path), "line")
+    text, place = read_json_text(path, notes), Place(str(path), "line")
+    objects = count(1)
+
+    def counted(found: dict[str, Any]) -> dict[str, Any]:
+        if next(objects) > MAX_JSON_OBJECTS:
+            raise place.error(f"it has more objects than the limit of {MAX_JSON_OBJECTS:,}.")
+        return found
+
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_hook=counted)
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         # Many programs give JSON Lines this extension.
         if error.msg == "Extra data" and "\n" not in text[: error.pos].strip():

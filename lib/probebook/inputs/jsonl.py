@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from probebook.inputs.encoding import read_text
-from probebook.inputs.limits import check_table
+from probebook.inputs.limits import MAX_JSON_COMMAS, at_most, check_table
 from probebook.inputs.places import Place
 from probebook.inputs.table import Table, tidy_names
 
@@ -24,7 +24,14 @@ _MAX_NESTED_KEYS = 100
 
 def read_jsonl(path: Path, notes: list[str]) -> Table:
     """The table in a file with one object a line."""
-    return lines_table(read_text(path, notes), Place(str(path), "line"))
+    return lines_table(read_json_text(path, notes), Place(str(path), "line"))
+
+
+def read_json_text(path: Path, notes: list[str]) -> str:
+    """The text of a file, unless it has more values than can be parsed within memory."""
+    text = read_text(path, notes)
+    at_most(text.count(","), MAX_JSON_COMMAS, "commas in JSON", Place(str(path)))
+    return text
 
 
 def lines_table(text: str, place: Place) -> Table:

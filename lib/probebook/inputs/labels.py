@@ -51,6 +51,7 @@ def check_labels(
         if known.keys() >= set(spelt):
             return sortable([known[str(each)] for each in spelt])
     values, place = complete(labels, "label"), labels.place
+    values = [value.strip() if isinstance(value, str) else value for value in values]
     first = first_seen(values)
     numeric = not labels.tags and all(re.fullmatch(NUMBER, str(each).strip()) for each in first)
     for value, at in first.items():

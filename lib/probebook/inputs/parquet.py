@@ -23,7 +23,7 @@ def read_parquet(path: Path) -> Table:
             index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
             table = file.read()
             table.validate(full=True)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
         raise place.error("it is cut short, damaged or not Parquet; save it again.") from error

@@ -95,6 +95,9 @@ def read_examples(
         raise Place(str(error.filename or path)).error(
             f"it cannot be read ({error.strerror})."
         ) from error
+    except MemoryError:
+        pass  # Leaving this block frees what was read, which the error's traceback holds.
+    raise place.error("it does not fit into this machine's memory; use a subset.")
 
 
 def _find(path: Path, request: Request, notes: list[str]) -> Found:

@@ -24,8 +24,8 @@ class Row(NamedTuple):
     lines: list[str]
 
 
-def read_rows(text: str, place: Place, **dialect: Any) -> Iterator[Row]:
-    """The rows that are not blank."""
+def read_rows(text: str, place: Place, blank: bool = False, **dialect: Any) -> Iterator[Row]:
+    """The rows that are not blank, or with ``blank`` all of them."""
     number, taken = 0, list[str]()
 
     def lines() -> Iterator[str]:
@@ -35,7 +35,7 @@ def read_rows(text: str, place: Place, **dialect: Any) -> Iterator[Row]:
 
     try:
         for number, cells in enumerate(csv.reader(lines(), **dialect), 1):
-            if any(map(str.strip, cells)):
+            if blank or any(map(str.strip, cells)):
                 yield Row(number, cells, taken)
             taken = []
     except csv.Error as error:

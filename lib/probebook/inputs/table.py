@@ -17,7 +17,8 @@ from probebook.inputs.places import Place, listed
 class Table:
     """Columns by name. ``index`` names those that the format itself marks as row names.
 
-    A column that is named in ``sparse`` holds only the cells at the positions given there.
+    A column that is named in ``sparse`` holds only the cells at the positions given there. If
+    blank rows were skipped, ``positions`` count them too, as does ``length``.
     """
 
     columns: dict[str, pa.ChunkedArray]
@@ -25,6 +26,28 @@ class Table:
     separator: str | None = None
     index: tuple[str, ...] = ()
     sparse: dict[str, list[int]] = field(default_factory=dict)
+    positions: list[int] | None = None
+    length: int | None = None
+
+    def without(self, rows: Sequence[int]) -> "Table":
+        """The table less the rows at these places. The others keep their ``positions``."""
+        count = len(self.place.rows or ())
+        kept = np.setdiff1d(np.arange(count), rows)
+        columns, sparse = {}, {}
+        for name, cells in self.columns.items():
+            held = np.array(self.sparse[name], int) if name in self.sparse else np.arange(count)
+            stays = np.isin(held, kept)
+            columns[name] = cells.filter(stays)
+            if stays.sum() < len(kept):
+                sparse[name] = np.searchsorted(kept, held[stays]).tolist()
+        return replace(
+            self,
+            columns=columns,
+            place=replace(self.place, rows=np.array(self.place.rows)[kept].tolist()),
+            sparse=sparse,
+            positions=np.array(self.positions or range(count))[kept].tolist(),
+            length=self.length or count,
+        )
 
     def at(self, name: str) -> Place:
         """Where a column is."""
@@ -35,7 +58,7 @@ class Table:
         if name not in self.sparse:
             return self.columns[name]
         positions = np.arange(len(self.place.rows or ()))
-        return self.columns[name].take(pc.index_in(positions, pa.array(self.sparse[name])))
+        return self.columns[name].take(pc.index_in(positions, pa.array(self.sparse[name], "int64")))
 
     def verbatim(self, name: str) -> Column:
         """A column as it is written."""
