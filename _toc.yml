@@ -32,6 +32,7 @@ parts:
       - file: book/guide/audit-input
       - file: book/guide/interventions
       - file: book/guide/features
+      - file: book/guide/models
       - file: book/guide/data
       - file: book/guide/runs
       - file: book/guide/verifying

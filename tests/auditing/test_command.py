@@ -117,14 +117,9 @@ def test_texts_get_every_layer_and_both_baselines(reviews, tiny_models, tmp_path
 
 
 @pytest.mark.filterwarnings("ignore:This processor has no bfloat16")
-def test_lost_ends_are_warned_of_and_the_precision_is_recorded(reviews, tiny_models, tmp_path):
+def test_the_last_token_keeps_the_end_and_the_precision_is_recorded(reviews, tiny_models, tmp_path):
     words = [*reviews, tiny_models["gpt2"], "--pooling", "last", "--max-length", 4]
-    assert (
-        "Warning: Lost ends: last-token pooling misses the end of 100.0%"
-        in probebook(*words).output
-    )
-    kept = probebook(*words, "--truncation-side", "left", "--precision", "bfloat16")
-    assert kept.exit_code == 0 and "Lost ends" not in kept.output
+    assert probebook(*words, "--precision", "bfloat16").exit_code == 0
     run = load_run(tmp_path / "out")
     assert run.config["model"]["precision"] == ("bfloat16" if has_bfloat16("auto") else "float32")
     # The label is in the first two words, which neither the model nor the baseline now reads.

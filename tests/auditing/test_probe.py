@@ -137,7 +137,9 @@ def test_a_probe_of_texts_remembers_its_model_and_refuses_another(tiny_models, t
     run.put_table("directions.csv", probe.weights())
     run.config["data"]["layers"] = 3
     save_run(run, tmp_path / "old")
-    assert list(load_probe(tmp_path / "old").predict(texts)) == list(probe.predict(texts))
+    old = load_probe(tmp_path / "old")
+    assert (old.recipe.rules, old.recipe.revision) == (1, probe.recipe.revision)
+    assert old.features(texts).shape == probe.features(texts).shape
 
     moved = model.rename(tmp_path / "moved")
     with pytest.raises(ValueError, match="which is gone"):

@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 from probebook import audit, audit_file, extract_images, extract_words, load_probe
 from probebook.cli import app
+from probebook.inputs.treebank import read_treebank
 from probebook.storage.runs import load_run
 
 RNG = np.random.default_rng(0)
@@ -58,6 +60,21 @@ def test_a_feature_is_read_from_the_very_words_that_have_it(treebank, tiny_model
     assert (extract_words(SENTENCES, model, [-1])[adjectives] == result.Z).all()
 
 
+def test_a_kept_probe_reads_a_treebank_by_the_rules_that_it_was_fitted_under(
+    treebank, tiny_models, tmp_path
+):
+    model = str(tiny_models["distilbert"])
+    probe = audit_file(treebank, model=model, layers=[1]).probe()
+    rows = ["1\tgood\t_\tADJ\t_\t_\t0\troot\t_\tSpaceAfter=No", "2\tfilm\t_\tNOUN" + "\t_" * 6]
+    (joined := tmp_path / "joined.conllu").write_text("\n".join(rows) + "\n")
+    sentences = [read_treebank(joined)[0].forms, *SENTENCES]
+    earlier = replace(probe.layout, recipe=replace(probe.recipe, rules=1))
+    spaced = extract_words([["good", "film"]], model, [1])[:, 0]
+    assert (replace(probe, layout=earlier).features(sentences)[:2] == spaced).all()
+    good, film = probe.features(sentences)[:2]  # Both lie within one token.
+    assert (good == film).all() and not np.allclose(good, spaced[0])
+
+
 def test_control_types_are_apart_from_the_groups():
     types, groups = RNG.integers(30, size=400), np.arange(400) // 4
     Z = RNG.normal(size=(30, 40))[types] + 0.1 * RNG.normal(size=(400, 40))
@@ -92,6 +109,24 @@ def test_a_folder_of_images_is_audited_by_its_class_token(pictures, tmp_path):
         assert list(probe.predict(X)) == labels
     assert probebook("apply", out, files[0].parent, "--out", tmp_path / "p.csv").exit_code == 0
     assert set(pd.read_csv(tmp_path / "p.csv")["prediction"]) == {"dark"}
+
+
+def test_a_kept_probe_remembers_the_scale_of_ten_bit_images(pictures, tmp_path):
+    for file in pictures.glob("images/*/*.png"):
+        (folder := tmp_path / "images" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        with Image.open(file) as image:
+            Image.fromarray(np.asarray(image)[..., 0].astype(np.uint16) * 4).save(
+                folder / file.name
+            )
+    audit_file(tmp_path / "images", model=str(pictures / "vit"), layers=[1]).save(tmp_path / "out")
+    probe, dark = load_probe(tmp_path / "out"), sorted(tmp_path.glob("images/dark/*"))
+    Image.fromarray(np.full((16, 16), 200, np.uint16)).save(darkest := tmp_path / "darkest.png")
+    assert probe.recipe.bits == 10
+    assert set(probe.predict(dark)) == set(probe.predict([darkest])) == {"dark"}
+    earlier = replace(probe.layout, recipe=replace(probe.recipe, rules=1, bits=None))
+    as_then = extract_images(dark, pictures / "vit", [1], bits=16)[:, 0]
+    assert (replace(probe, layout=earlier).features(dark) == as_then).all()
+    assert not np.allclose(probe.features(dark), as_then)
 
 
 def test_a_column_of_images_takes_another_pooling_and_names_a_broken_one(pictures, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from itertools import accumulate
 from operator import mul
 
@@ -25,8 +26,14 @@ def input_keys(examples: Examples) -> np.ndarray:
         every = [f"{place} {sentence}" for sentence, count in whole for place in range(count)]
         keys = np.array(every, dtype=object)[examples.positions].tolist()
     else:
-        keys = [" ".join(text.split()).casefold() for text in examples.texts or ()]
+        keys = [_folded(text) for text in examples.texts or ()]
     return np.array(keys, dtype=object)
+
+
+def _folded(text: str) -> str:
+    """Without case or extra blanks. Splitting a huge text, or folding it whole, fills memory."""
+    text = re.sub(r"\s{2,}|[^\S ]", " ", text).strip()
+    return "".join(text[start : start + 2**16].casefold() for start in range(0, len(text), 2**16))
 
 
 def inputs_digest(examples: Examples) -> str:

@@ -11,10 +11,12 @@ from probebook.auditing.recipe import Recipe, raw_inputs
 from probebook.backbones import extraction, images, words
 from probebook.backbones.device import pick_device
 from probebook.backbones.image_model import ImageModel, open_image_model
+from probebook.backbones.pictures import check_images, common_bits
 from probebook.backbones.precision import usable_precision
 from probebook.backbones.text_model import TextModel, open_model
 from probebook.inputs.examples import Examples
 from probebook.inputs.places import InputError
+from probebook.sentences import WordsInText
 from probebook.settings import SettingsError
 
 USUAL_LENGTH = 256
@@ -70,8 +72,8 @@ class Encoder:
         encoder = cls.open(replace(recipe, revision=None) if folder.is_dir() else recipe, device)
         if encoder.recipe.revision != recipe.revision:
             raise InputError(
-                f"The files in {folder} are not those of the model that the probe was fitted on. "
-                "Restore them, or run the audit again."
+                f"The files in {recipe.model} are not those of the model that the probe was fitted "
+                "on, or it was fitted without their adapter. Restore them, or run the audit again."
             )
         return encoder
 
@@ -81,6 +83,16 @@ class Encoder:
         if isinstance(self.model, ImageModel):
             return max(self.model.anatomy.widths)
         return self.model.config.hidden_size
+
+    def scaled_to(self, examples: Examples) -> Self:
+        """With the scale of these examples' 16-bit images, for all that it reads from now on."""
+        if examples.images is None:
+            return self
+        try:
+            bits = common_bits(check_images(examples.images))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return replace(self, recipe=replace(self.recipe, bits=bits))
 
     def untrained(self, seed: int) -> Self:
         """The same architecture, with random weights."""
@@ -92,8 +104,17 @@ class Encoder:
         how = (self.device, self.batch_size, max(layers) + 1, self.scheduler)
         try:
             if isinstance(model, ImageModel):
-                found = images.encode_images(inputs, model, *how, precision=recipe.precision)
+                found = images.encode_images(
+                    inputs,
+                    model,
+                    *how,
+                    precision=recipe.precision,
+                    bits=16 if recipe.verbatim else recipe.bits,
+                    heeds_white=not recipe.verbatim,
+                )
             elif recipe.reads == "words":
+                if recipe.verbatim:
+                    inputs = [list(s) if isinstance(s, WordsInText) else s for s in inputs]
                 found = words.encode_words(
                     inputs, model, *how, precision=recipe.precision, prefixed=not recipe.verbatim
                 )

@@ -28,7 +28,6 @@ class Material:
     layer_count: int
     encoder: "Encoder | None" = None
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def read_files(settings: AuditSettings) -> tuple[Examples, Examples | None]:
@@ -119,6 +118,7 @@ def _encoded(examples: Examples, test: Examples | None, s: AuditSettings) -> Mat
     found = []
     for file, each in sets:
         try:
+            encoder = encoder.scaled_to(each) if each is examples else encoder
             found.append(encoder.features(each, layers))
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
@@ -130,14 +130,15 @@ def _encoded(examples: Examples, test: Examples | None, s: AuditSettings) -> Mat
 
 def _reading(recipe: Recipe, cut_short: float) -> str:
     bos = ", without the BOS token that comes before each text" if recipe.behind_bos else ""
+    scale = f" Of 16 bits a value, they fill {recipe.bits}." if recipe.bits else ""
     how = {
         "texts": f"The model read up to {recipe.max_length} tokens of each text in "
         f"{recipe.precision}, which cuts {cut_short:.1%} of them short on the "
         f"{recipe.truncation_side}. Pooling is {recipe.pooling}{bos}.",
-        "words": f"The model read whole sentences in {recipe.precision}, and each word is the mean "
-        "of its pieces.",
-        "images": f"The model read the images with its own preprocessing, in {recipe.precision}. "
-        f"Pooling is {recipe.pooling}.",
+        "words": f"The model read each sentence's text in {recipe.precision}, and each word is the "
+        "mean of its pieces.",
+        "images": f"The model read the images with its own preprocessing, in {recipe.precision}."
+        f"{scale} Pooling is {recipe.pooling}.",
     }
     return (
         f"{how[recipe.reads]} Layer 0 is the embedding output, and the last layer is the "

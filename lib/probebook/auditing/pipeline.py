@@ -184,7 +184,7 @@ class Audit:
         if self._test and self.transfer is not None and self._material.test is not None:
             both = np.concatenate([self.Z[:, best], self._material.test[:, best]])
             found += transfer.transfer_warnings(self._test, self.transfer, both)
-        return [*found, *self.examples.warnings, *self._material.warnings]
+        return [*found, *self.examples.warnings]
 
     @property
     def method(self) -> list[str]:

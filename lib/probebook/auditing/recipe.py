@@ -7,8 +7,10 @@ from probebook.inputs.examples import Examples
 
 Reads = Literal["texts", "words", "images"]
 # The rules by which features are made. A kept probe is served by those of its own recipe.
-# 1: The model reads what the tokenizer makes of a text, and every position is pooled.
+# 1: The model reads what the tokenizer makes of a text, and every position is pooled. Words are
+#    joined by spaces. A 16-bit image fills 16 bits, and its zero is black.
 # 2: Special tokens are not doubled, and a causal model reads behind a BOS that is not pooled.
+#    Words are read in their real text. 16-bit images have the scale of the audit's own.
 LATEST_RULES = 2
 
 
@@ -18,6 +20,7 @@ class Recipe:
 
     Once the model is open, ``revision`` is its commit, or the digest of its folder, and
     ``behind_bos`` says whether it reads behind a BOS token that is no part of the features.
+    ``bits`` is how many of their 16 bits the audit's images fill, if it had such images.
     A stored recipe that names no ``rules`` follows the first; a new one is given ``LATEST_RULES``.
     """
 
@@ -30,6 +33,7 @@ class Recipe:
     precision: str = "float32"
     rules: int = 1
     behind_bos: bool = False
+    bits: int | None = None
 
     @property
     def verbatim(self) -> bool:

@@ -16,6 +16,7 @@ from probebook.backbones.records import Features, new_records
 from probebook.backbones.resumption import check_layers, check_options, through_cache
 from probebook.backbones.shards import ModelName, ready
 from probebook.backbones.text_model import TextModel, open_model
+from probebook.backbones.unknown_script import check_script
 from probebook.sentences import WordsInText, find_spans
 
 
@@ -100,6 +101,8 @@ def encode_words(
     """
     checked, depth = _check_sentences(sentences), depth or model.layer_count
     precision = check_options(device, batch_size, scheduler, precision)
+    if prefixed:
+        check_script([words.text for words in checked], model)
     prefix = model.prefix if prefixed else []
     return through_cache(
         FeatureCache(model, depth, precision, words=prefix or "joined by spaces"),
