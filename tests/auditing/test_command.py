@@ -141,5 +141,5 @@ def test_pickled_weights_and_a_models_own_code_are_refused(reviews, tiny_models,
     config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
     (model / "config.json").write_text(json.dumps(config))
     result = CliRunner().invoke(app, ["audit", *map(str, [*reviews, model])], input="y\n")
-    assert result.exit_code == 1 and "custom code" in result.output
+    assert result.exit_code == 1 and "code of its own" in result.output
     assert not (tmp_path / "ran").exists() and not (tmp_path / "out").exists()

@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 from probebook import audit, audit_file, compare, paired_test
 from probebook.cli import app
+from probebook.metrics.gain_intervals import balanced_gain
+from probebook.metrics.intervals import CROSS_FITTED
 from probebook.publishing.launch import execute
 from probebook.storage.runs import load_run
 
@@ -33,10 +35,15 @@ def folders(pair, tmp_path_factory):
 
 def test_the_difference_is_the_paired_test_by_groups_from_audits_and_from_folders(pair, folders):
     hits = [each.predictions["overall.linear"] == Y for each in pair]
-    expected = paired_test(*hits, GROUPS, labels=Y, cross_fitted=True)
+    gains, codes = (
+        hits[0].to_numpy(int) - hits[1].to_numpy(int),
+        np.unique(Y, return_inverse=True)[1],
+    )
+    expected = balanced_gain(gains, codes, GROUPS, 0.95, CROSS_FITTED)
+    assert expected.value == pytest.approx(paired_test(*hits, GROUPS, labels=Y).delta)
     for found in (compare(*pair), compare(*folders), compare(pair[0], str(folders[1]))):
         numbers = found.delta, found.low, found.high
-        assert numbers == pytest.approx((expected.delta, expected.low, expected.high))
+        assert numbers == pytest.approx((expected.value, expected.low, expected.high))
     assert found.ruling == "better" and compare(*pair[::-1]).ruling == "worse"
     assert list(found.table["delta"].notna()) == [True, True, True, False]
 

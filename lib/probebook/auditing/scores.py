@@ -35,7 +35,7 @@ class BalancedAccuracy:
         return Estimate(found.value, max(found.low, 0), min(found.high, 1))
 
     def gain(self, answers: np.ndarray, baseline: np.ndarray, level: float = 0.95) -> Estimate:
-        """The paired gain, with the interval of ``paired_test``."""
+        """The paired gain, with the interval of ``balanced_gain``."""
         gains = (answers == self.truth).astype(int) - (baseline == self.truth)
         return balanced_gain(gains, self.truth, self.units, level, self.widening)
 

@@ -79,7 +79,7 @@ class Found:
     feature_names: tuple[str, ...] | None = None
     texts: list[str] | None = None
     images: list[Path] | None = None
-    sentences: list[list[str]] | None = None
+    sentences: Sequence[list[str]] | None = None
     positions: np.ndarray | None = None
     rows: Rows | None = None
 
@@ -155,7 +155,7 @@ def assemble(found: Found, request: Request, notes: list[str]) -> Examples:
         digest=None,
         possible_groups=tuple(possible.items()),
         images=found.images,
-        sentences=found.sentences,
+        sentences=None if found.sentences is None else list(found.sentences),
         positions=found.positions,
         control=labels.check_kinds(control, "type", learning) if control else None,
         target_names=found.targets.names if found.targets else None,

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from probebook.inputs.numerals import is_text, numbers
 from probebook.inputs.places import listed, shown
 from probebook.inputs.table import Table
 
-Statistic = Callable[[np.ndarray], float]
+Statistic = Callable[[np.ndarray], Any]
 
 _SUMS = (
     "(grand |sub[ -]?)?totals?|sums?|total général|total general|totale|totaal|somme|suma|soma"
