@@ -20,10 +20,11 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)
 
 parameters: $(READY)
-	$(BIN)/python -m probebook.publishing.site.parameters > book/guide/parameters.md
+	$(BIN)/python -m probebook_book.site.parameters > book/guide/parameters.md
 
 reproduce: $(READY)
-	$(BIN)/probebook reproduce $(if $(STATISTICS_ONLY),--statistics-only) $(RUN)
+	$(BIN)/probebook reproduce $(if $(STATISTICS_ONLY),--statistics-only) \
+		$(if $(ACCEPT_EDITS),--accept-edits) $(RUN)
 
 lock: $(READY)
 	$(BIN)/pip install --quiet uv

@@ -6,7 +6,7 @@ exclude_patterns: [".*", _build, out, data, lib, tests, benchmarks, README.md]
 bibtex_bibfiles: [book/references.bib]
 
 execute:
-  # probebook.publishing.site executes every page, side by side.
+  # probebook_book.site executes every page, side by side.
   execute_notebooks: "off"
   timeout: 600
   stderr_output: show
@@ -22,16 +22,8 @@ launch_buttons:
 
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline, probebook.publishing.site]
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline, probebook_book.site]
   config:
-    # The committed run that each heavy chapter shows. If it is missing, the build fails.
-    probebook_parameters:
-      notebooks/readability: {committed: readability-mnist}
-      notebooks/sentiment: {committed: sentiment-imdb}
-      notebooks/words: {committed: words-ewt}
-      notebooks/interventions: {committed: interventions-sst}
-      notebooks/calibration: {committed: calibration-verdicts}
-      notebooks/regression: {committed: regression-verdicts}
     myst_heading_anchors: 2
     nb_render_markdown_format: myst
     nb_execution_show_tb: true

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import inputs
 from probebook import LinearProbe, extract, extract_images, select_probe
 from probebook.backbones.precision import PRECISIONS, has_bfloat16
-from probebook.chapters.datasets.images import load_images
+from probebook_book.datasets.images import load_images
 
 CS = 0.0001, 0.001, 0.01, 0.1, 1
 

@@ -21,7 +21,7 @@ from probebook.backbones.image_model import ImageModel, open_image_model
 from probebook.backbones.images import encode_images
 from probebook.backbones.precision import has_bfloat16
 from probebook.backbones.text_model import TextModel, open_model
-from probebook.chapters.datasets.images import load_images
+from probebook_book.datasets.images import load_images
 
 Side = Callable[[Any], np.ndarray]
 BATCH_SIZE = 8  # the default of extract and extract_images

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from probebook import extract
-from probebook.chapters.compact_vit import vit
-from probebook.chapters.datasets.fetch import fetch
-from probebook.chapters.datasets.images import load_images
-from probebook.chapters.datasets.imdb import load_imdb
-from probebook.chapters.readability.pipeline import checkpoint_file
-from probebook.storage.locations import book_root
 from probebook.storage.runs import load_run
+from probebook_book.chapters.readability.pipeline import checkpoint_file
+from probebook_book.compact_vit import vit
+from probebook_book.datasets.fetch import fetch
+from probebook_book.datasets.images import load_images
+from probebook_book.datasets.imdb import load_imdb
+from probebook_book.runner.locations import book_root
 
 MODEL = "distilbert/distilbert-base-uncased"
 # Layer 1 costs a sixth of a full pass: eight minutes for the training split, and not fifty.

@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks import inputs
 from benchmarks.measure import require, timed
 from probebook import intervene
-from probebook.chapters.datasets.sst import load_sst
+from probebook_book.datasets.sst import load_sst
 
 LAYER = 4
 ASKED: dict[str, Any] = {

@@ -9,7 +9,7 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.measure import empty_cache, require, timed
-from probebook.publishing.cells import run_visible_cells
+from probebook_book.runner.cells import run_visible_cells
 
 
 def sentiment(given: dict[str, Any]) -> np.ndarray:

@@ -14,9 +14,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from probebook import parallel
-from probebook.chapters.checking.findings import listing
-from probebook.publishing.verify import check_runs
 from probebook.storage.runs import load_run, save_run
+from probebook_book.catalogue import chapters
+from probebook_book.runner.checking.findings import listing
+from probebook_book.runner.verify import check_runs
 
 
 @pytest.fixture(autouse=True)
@@ -141,7 +142,7 @@ def outcome():
     """Verify the runs of a folder: the findings and the lines of each status, and the listing."""
 
     def outcome(data, seed=0):
-        found = check_runs(data, seed)
+        found = check_runs(chapters(), data, seed)
         failed, skipped = (
             [line for each in found if each.status == status for line in each.details]
             for status in ("FAILED", "skipped")

@@ -50,7 +50,7 @@ def test_errors_name_the_argument(call, features, y, message):
 
 def test_torch_is_imported_only_for_extraction():
     code = (
-        "import sys, probebook, probebook.cli, probebook.publishing.launch;"
+        "import sys, probebook, probebook.cli, probebook_book.runner.launch;"
         "assert 'torch' not in sys.modules; probebook.extract; assert 'torch' in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,12 +4,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from probebook.chapters import committed
-from probebook.chapters.readability.settings import ReadabilitySettings
 from probebook.cli import app
-from probebook.publishing import reproduce
-from probebook.publishing.launch import ChapterError, chapters
 from probebook.storage.runs import load_run, new_run, save_run
+from probebook_book.chapters.readability.settings import ReadabilitySettings
+from probebook_book.runner import committed, reproduce
+from probebook_book.runner.launch import ChapterError, chapters
 
 
 def probebook(*words):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import probebook
-from probebook.storage.locations import book_root
+from probebook_book.runner.locations import book_root
 
 
 @pytest.mark.parametrize("name", probebook.__all__)
@@ -36,4 +36,4 @@ def test_the_library_loads_neither_torch_nor_the_book():
     code = "import sys, probebook; probebook.audit; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "probebook.auditing" in loaded
-    assert not {"torch", "probebook.chapters", "probebook.studies"} & set(loaded)
+    assert not {"torch", "probebook_book.chapters", "probebook.studies"} & set(loaded)

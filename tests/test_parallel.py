@@ -27,11 +27,11 @@ from probebook.backbones.feature_cache import FeatureCache
 from probebook.backbones.precision import has_bfloat16, usable_precision
 from probebook.backbones.shards import ModelName, compute_shard, reopen
 from probebook.backbones.text_model import ModelError, open_model
-from probebook.chapters.calibration import trials as calibration
-from probebook.chapters.calibration.settings import CalibrationSettings
-from probebook.chapters.calibration.worlds import WORLDS
 from probebook.cli import app
 from probebook.storage.runs import new_run
+from probebook_book.chapters.calibration import trials as calibration
+from probebook_book.chapters.calibration.settings import CalibrationSettings
+from probebook_book.chapters.calibration.worlds import WORLDS
 
 WORDS = ["the", "a", "film", "movie", "is", "was", "good", "bad", "great", "worst", "not"]
 TEXTS = [" ".join(row) for row in np.random.default_rng(0).choice(WORDS, (120, 8))]

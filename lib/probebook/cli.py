@@ -1,4 +1,4 @@
-"""The ``probebook`` command."""
+"""The library's part of the ``probebook`` command."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,8 +22,8 @@ class _Commands(TyperGroup):
             trial = typer.Context(command, resilient_parsing=True, ignore_unknown_options=True)
             *_, given = command.make_parser(trial).parse_args(list(words))
             single = [p for p in given if not (p.multiple or getattr(p, "is_flag", False))]
-            with _plain_errors():
-                _refuse_repeats(parameter.opts[0] for parameter in single)
+            with plain_errors():
+                refuse_repeats(parameter.opts[0] for parameter in single)
         return name, command, words
 
 
@@ -40,7 +40,7 @@ Scheduler = Annotated[
 
 
 @contextmanager
-def _plain_errors(*others: type[Exception]) -> Iterator[None]:
+def plain_errors(*others: type[Exception]) -> Iterator[None]:
     """Each command imports what it needs, since Jupyter's libraries take seconds to load."""
     expected: tuple[type[Exception], ...] = (SettingsError, InputError, OSError, *others)
     try:
@@ -51,58 +51,10 @@ def _plain_errors(*others: type[Exception]) -> Iterator[None]:
         raise typer.Exit(2 if mistake else 1) from None
 
 
-def _refuse_repeats(options: Iterable[str]) -> None:
+def refuse_repeats(options: Iterable[str]) -> None:
     for option, count in Counter(options).items():
         if count > 1:
             raise SettingsError(f"{option} is given more than once, but takes one value.")
-
-
-def _parameters(words: list[str], **options: str | None) -> dict[str, object]:
-    """Read ``-p NAME VALUE`` triples, which typer cannot declare, beside the ``options``."""
-    given = [(name, value) for name, value in options.items() if value]
-    for start in range(0, len(words), 3):
-        match words[start : start + 3]:
-            case ["-p" | "--parameter", "out_dir", _]:
-                raise SettingsError("Give the folder with --out, not with -p out_dir.")
-            case ["-p" | "--parameter", name, value]:
-                given.append((name, value))
-            case other:
-                raise SettingsError(f"Expected -p NAME VALUE, not {' '.join(other)!r}.")
-    _refuse_repeats(f"-p {name}" for name, _ in given)
-    return dict(given)
-
-
-@app.command()
-def build(
-    out: Annotated[
-        Path | None, typer.Option(help="Where the site goes; _build/html by default.")
-    ] = None,
-    quick_runs: Annotated[
-        Path | None, typer.Option(help="A folder of executed CHAPTER.ipynb, to publish as well.")
-    ] = None,
-) -> None:
-    """Execute every chapter into a static site."""
-    from probebook.publishing import site
-
-    with _plain_errors(site.BuildError):
-        built = site.build_site(out, quick_runs=quick_runs)
-        typer.echo(f"The site is at {built / 'index.html'}")
-
-
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def run(
-    context: typer.Context,
-    chapter: Annotated[str, typer.Argument(help="A notebook's stem, such as readability.")],
-    out: Annotated[Path, typer.Option(help="The folder for results, notebook and HTML copy.")],
-    profile: Annotated[str | None, typer.Option(help="published (the default) or quick.")] = None,
-    scheduler: Scheduler = None,
-) -> None:
-    """Run a chapter. Set its parameters with -p NAME VALUE, as often as needed."""
-    from probebook.publishing import launch
-
-    with _plain_errors(launch.ChapterError):
-        parameters = _parameters(context.args, profile=profile, scheduler=scheduler)
-        typer.echo(f"Open {launch.run_chapter(chapter, parameters, out.expanduser())}")
 
 
 @app.command()
@@ -136,7 +88,7 @@ def audit(
     from probebook.auditing.pipeline import Audit
     from probebook.auditing.settings import AuditSettings
 
-    with _plain_errors():
+    with plain_errors():
         given = {k: v for k, v in context.params.items() if k != "out" and v is not None}
         settings = AuditSettings.parse(given | {"out_dir": out})
         result = Audit.open(settings, progress=True)
@@ -169,7 +121,7 @@ def apply(
     from probebook.auditing.probe_files import load_probe
     from probebook.storage.receipts import check_output, write_output
 
-    with _plain_errors():
+    with plain_errors():
         audit, file, out = (path.expanduser() for path in (audit, file, out))
         if out.is_dir() or out.suffix.lower() != ".csv":
             raise InputError(f"{out}: --out must name a file that ends in .csv.")
@@ -196,7 +148,7 @@ def compare(
     """Give the paired difference between the linear probes of two audits."""
     from probebook.auditing import comparison
 
-    with _plain_errors():
+    with plain_errors():
         result = comparison.compare(a, b, margin=margin)
         result.save(out)
     for warning in result.warnings:
@@ -231,7 +183,7 @@ def intervene(
     from probebook.interventions.settings import InterventionSettings
     from probebook.storage.runs import check_inputs_stay, check_replaceable
 
-    with _plain_errors():
+    with plain_errors():
         check_replaceable(out.expanduser(), InterventionSettings.chapter)
         check_inputs_stay(out.expanduser(), [file])
         given = {k: v for k, v in context.params.items() if k in InterventionSettings.model_fields}
@@ -248,39 +200,3 @@ def intervene(
                 typer.echo(f"{kind}: {line}")
         typer.echo(f"Verdict: {result.verdict}. {result.sentence}")
         typer.echo(f"Open {out / 'report.html'}")
-
-
-@app.command()
-def verify(
-    strict: Annotated[bool, typer.Option("--strict", help="Fail if a check is skipped.")] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Draws the examples that are checked.")] = 0,
-) -> None:
-    """Check the committed results in minutes, without computing them again."""
-    from probebook.chapters.checking import findings
-    from probebook.publishing import verify as book
-    from probebook.storage.locations import book_root
-
-    with _plain_errors():
-        found = book.verify(book_root() / "data", seed)
-    typer.echo(findings.listing(found, strict))
-    raise typer.Exit(0 if findings.passed(found, strict) else 1)
-
-
-@app.command("reproduce", hidden=True)
-def reproduce_runs(
-    names: Annotated[list[str] | None, typer.Argument()] = None,
-    statistics_only: Annotated[
-        bool,
-        typer.Option("--statistics-only", help="Keep the records, and recompute what follows."),
-    ] = False,
-) -> None:
-    """Recompute committed runs. This is what `make reproduce` calls."""
-    from probebook.publishing import launch, reproduce
-
-    with _plain_errors(launch.ChapterError):
-        for name in names or reproduce.every_run(statistics_only):
-            written = reproduce.reproduce(name, statistics_only)
-            for folder in written:
-                typer.echo(f"Wrote {folder}")
-            if not written:
-                typer.echo(f"Nothing changes in {name}")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from probebook import audit
 from probebook.backbones.precision import has_bfloat16
 from probebook.cli import app
-from probebook.publishing.launch import execute
+from probebook_book.runner.launch import execute
 from probebook.storage.runs import load_run
 
 LABELS = ["=1+1", "<script>alert(1)</script>"]

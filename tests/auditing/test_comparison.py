@@ -11,7 +11,7 @@ from probebook import audit, audit_file, compare, paired_test
 from probebook.cli import app
 from probebook.metrics.gain_intervals import balanced_gain
 from probebook.metrics.intervals import CROSS_FITTED
-from probebook.publishing.launch import execute
+from probebook_book.runner.launch import execute
 from probebook.storage.runs import load_run
 
 RNG = np.random.default_rng(0)

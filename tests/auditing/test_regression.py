@@ -8,8 +8,8 @@ from sklearn.metrics import r2_score
 from probebook import audit, load_probe
 from probebook.auditing.folds import make_plan
 from probebook.auditing.planting import WORTH, plant_targets
-from probebook.chapters.calibration.target_worlds import NOISES
-from probebook.chapters.calibration.trials import trial
+from probebook_book.chapters.calibration.target_worlds import NOISES
+from probebook_book.chapters.calibration.trials import trial
 from probebook.inputs.examples import check_examples
 from probebook.storage.runs import load_run
 

@@ -7,7 +7,7 @@ from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 from probebook import audit
-from probebook.chapters.calibration.worlds import WORLDS
+from probebook_book.chapters.calibration.worlds import WORLDS
 from probebook.cli import app
 
 

@@ -16,9 +16,9 @@ from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 import probebook
-from probebook.publishing.launch import HEAVY
-from probebook.publishing.verify import check_runs
 from probebook.storage.runs import load_run
+from probebook_book.runner.launch import HEAVY
+from probebook_book.runner.verify import check_runs
 
 HERE = Path(__file__).parent
 RELEASED = HERE / "format-1"

@@ -3,7 +3,7 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 from probebook import LinearProbe
-from probebook.chapters.nonlinear.experiments import typed_data
+from probebook_book.chapters.nonlinear.experiments import typed_data
 from probebook.metrics.control import control_labels, selectivity, selectivity_interval
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import norm
 
 from probebook import LinearProbe, MLPProbe
-from probebook.chapters.nonlinear.experiments import steering_planes
+from probebook_book.chapters.nonlinear.experiments import steering_planes
 from probebook.metrics.steering import mean_difference, steering_walk
 
 PLANES = steering_planes(0, n=2000)

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from probebook.storage import atomic, runs
-from probebook.storage.locations import book_root
 from probebook.storage.runs import RunError, check_destination, load_run, new_run, save_run
+from probebook_book.runner.locations import book_root
 
 
 @pytest.fixture

@@ -134,18 +134,6 @@ def landmark_count(examples: int) -> int:
     return min(examples, int(np.clip(examples // 8, 150, 1000)))
 
 
-def tune(
-    heads: Sequence[str],
-    Z: np.ndarray,
-    codes: np.ndarray,
-    Z_val: np.ndarray,
-    codes_val: np.ndarray,
-    seed: int,
-) -> Choice:
-    """The choice of ``best_head``."""
-    return best_head(heads, Z, codes, Z_val, codes_val, seed, scalings(Z)).choice
-
-
 def best_head(
     heads: Sequence[str],
     Z: np.ndarray,

@@ -11,9 +11,8 @@ from probebook.auditing.folds import Plan
 from probebook.auditing.planting import WORTH
 from probebook.auditing.recipe import Recipe
 from probebook.auditing.verdicts import ALPHA
-from probebook.storage.locations import book_root
 
-# The paragraph marks a citation as [@key], with the key that it has in the book's bibliography.
+# The paragraph marks a citation as [@key], with the key that it has in references.bib.
 CITATIONS = {
     "probebook": "The probebook maintainers, 2026",
     "alain2016": "Alain and Bengio, 2016",
@@ -147,7 +146,7 @@ def as_latex(paragraph: str) -> str:
 
 def bibtex(paragraph: str) -> str:
     """The entries that the paragraph cites."""
-    text = (book_root() / "book" / "references.bib").read_text(encoding="utf-8")
+    text = Path(__file__).with_name("references.bib").read_text(encoding="utf-8")
     entries = {m[1]: m[0] for m in re.finditer(r"^@\w+\{(\w+),.*?^\}", text, re.M | re.S)}
     return "\n\n".join(entries[key] for key in dict.fromkeys(_CITATION.findall(paragraph))) + "\n"
 

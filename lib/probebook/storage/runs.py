@@ -18,7 +18,6 @@ import safetensors.numpy
 
 from probebook.storage.atomic import check_writable, clear_drafts, create_folder, folder_lock
 from probebook.storage.exchange import exchange, is_unsettled, settle
-from probebook.storage.locations import book_root
 from probebook.storage.provenance import provenance
 from probebook.storage.sealed import file_digest
 
@@ -127,8 +126,6 @@ def load_run(folder: str | Path, only: Container[str] | None = None) -> Run:
 
 def check_destination(folder: Path, chapter: str | None = None) -> None:
     """Fail now, before hours of work, if a run could not be saved to ``folder`` without loss."""
-    if folder.resolve().is_relative_to(book_root() / "data"):
-        raise RunError(f"out_dir {folder} is inside data/, where only `make reproduce` writes.")
     check_writable(folder)
     if folder.exists():
         with _settled(folder):

@@ -1,0 +1,92 @@
+"""How closely the source's bag-of-words formula follows the probe at layer 0."""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression
+from sklearn.preprocessing import SplineTransformer
+
+from probebook_book.chapters.sentiment.backbone import Backbone
+from probebook_book.chapters.sentiment.pipeline import Sentiment
+
+
+def bag_of_words(study: Sentiment) -> pd.DataFrame | None:
+    """For each test review, the layer-0 probe's logit, the formula ``cᵀEw / T``, and the
+    logit again with the review's tokens ``shuffled``.
+
+    ``None`` unless layer 0 is mean-pooled, and as wide as the token embeddings.
+    """
+    s, file = study.settings, "bag_of_words.csv.gz"
+    for backbone in study.fresh("bag_of_words"):
+        if s.pooling != "mean" or 0 not in backbone.layers:
+            continue
+        from probebook.backbones.pooling import first_pooled
+
+        first = first_pooled(backbone.model)
+        test, probe = study.reviews.parts["test"], backbone.run.arrays("probes.safetensors")
+        tokens, _ = backbone.model.sequences(test["text"].tolist(), s.max_length)
+        # Each review's mean row of the embedding matrix, with no positions and no norm.
+        E = backbone.model.network.get_input_embeddings().weight.detach().cpu().numpy()
+        bags = np.array([E[ids[first:]].mean(axis=0) for ids in tokens])
+        Z = backbone.layer("test", 0)
+        if bags.shape != Z.shape:
+            continue
+        w = probe["layer0.shared.coef"] / probe["layer0.scale"]
+        offset = probe["layer0.shared.intercept"] - probe["layer0.mean"] @ w
+        table = test[["id", "label"]].assign(
+            tokens=[len(ids) - first for ids in tokens],
+            logit=Z @ w + offset,
+            formula=bags @ w,
+            shuffled=_shuffled_layer0(tokens, backbone) @ w + offset,
+        )
+        backbone.run.put_table(file, table)
+    return study.joined(file) if all(file in run.files for run in study.runs.values()) else None
+
+
+def _shuffled_layer0(tokens: list[list[int]], backbone: Backbone) -> np.ndarray:
+    """Mean-pooled layer 0 with each review's tokens in random order; special ones stay in place."""
+    from probebook.backbones.device import pick_device
+    from probebook.backbones.pooling import POOLINGS, pool_states
+
+    s, (before, after) = backbone.reviews.settings, backbone.model.special_ends
+    before += len(backbone.model.prefix)
+    rng, shuffled = np.random.default_rng(s.seed), []
+    for ids in tokens:
+        end = len(ids) - after
+        shuffled.append([*ids[:before], *rng.permutation(ids[before:end]).tolist(), *ids[end:]])
+    pooled = pool_states(shuffled, backbone.model, 1, pick_device(s.device), s.batch_size)
+    return pooled[:, POOLINGS.index("mean"), 0]
+
+
+def formula_error(bags: pd.DataFrame, seed: int, draws: int = 1000) -> pd.DataFrame:
+    """Shares of the layer-0 logit's variance, with intervals from resampling reviews.
+
+    ``formula`` is what the rescaled formula leaves unexplained, ``with_length`` what remains once
+    a function of the length is added, and ``order`` the part that shuffling a review
+    changes, which no bag of words can explain. ``disagreement`` is a share of reviews instead:
+    those on which the rescaled formula and the probe give different answers.
+    """
+    rows = []
+    for backbone, part in bags.groupby("backbone", sort=False):
+        logit, formula = part["logit"].to_numpy(), part[["formula"]].to_numpy()
+        # Random position embeddings make a rough function of length: one knot for 50 reviews.
+        knots = max(2, min(len(part) // 50, np.ptp(part["tokens"]) + 1))
+        length = SplineTransformer(knots, degree=1).fit_transform(part[["tokens"]].to_numpy())
+        plain, with_length = (
+            LinearRegression().fit(X, logit).predict(X)
+            for X in (formula / formula.std(), np.hstack([formula / formula.std(), length]))
+        )
+        variance = (logit - logit.mean()) ** 2
+        ratios = {
+            "formula": ((logit - plain) ** 2, variance),
+            "with_length": ((logit - with_length) ** 2, variance),
+            # Two orders of one review differ by twice the variance that order adds.
+            "order": ((logit - part["shuffled"].to_numpy()) ** 2 / 2, variance),
+            "disagreement": ((logit > 0) != (plain > 0), np.ones(len(logit))),
+        }
+        above, below = np.array(list(ratios.values())).transpose(1, 0, 2)
+        rng, n = np.random.default_rng(seed), len(logit)
+        counts = (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(draws))
+        ends = np.quantile([above @ each / (below @ each) for each in counts], [0.025, 0.975], 0)
+        shares = zip(ratios, above.sum(axis=1) / below.sum(axis=1), *ends, strict=True)
+        rows += [(backbone, *share) for share in shares]
+    return pd.DataFrame(rows, columns=["backbone", "quantity", "share", "low", "high"])

@@ -1,0 +1,1 @@
+"""How a chapter shows its findings."""

@@ -1,1 +1,0 @@
-"""Run the chapters, build the site, and gather the chapters' checks and claims."""

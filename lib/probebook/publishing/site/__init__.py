@@ -1,6 +1,0 @@
-"""Build the site. This package is also the Sphinx extension that ``_config.yml`` names."""
-
-from probebook.publishing.site.build import BuildError, build_site
-from probebook.publishing.site.pages import setup
-
-__all__ = ["BuildError", "build_site", "setup"]

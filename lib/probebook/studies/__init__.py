@@ -1,1 +1,0 @@
-"""Keeps ``probebook.studies.audit.pipeline.Audit``, a public name, importable."""

@@ -1,0 +1,129 @@
+import nbformat
+import pytest
+import yaml
+from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from probebook.storage.atomic import write_file
+from probebook.storage.runs import RunError
+from probebook_book.runner.locations import book_root
+from probebook_book.runner.locations import pages as notebooks
+from probebook_book.site import BuildError, build_site
+from probebook_book.site.build import publish
+from probebook_book.site.quick import QuickRunError, add_quick_runs, quick_page
+
+CODE = """from types import SimpleNamespace
+report = SimpleNamespace(run=SimpleNamespace(files={"table.csv": b"a,b"}))
+print('shown', committed)"""
+SOLUTION = "<details><summary>Solution 1</summary>\n\n```python\n{}\n```\n\nSo.\n\n</details>"
+FINISHED = {"end_time": "then", "duration": 61.2, "parameters": {"profile": "quick"}}
+
+
+def notebook(path, cells, **metadata):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for cell in cells:
+        cell.metadata.setdefault("tags", [])
+    metadata |= nbformat.read(notebooks()["primer"], 4).metadata
+    nbformat.write(new_notebook(cells=cells, metadata=metadata), path)
+    return path
+
+
+def quick_run(folder, record=FINISHED):
+    outputs = [
+        new_output("stream", name="stderr", text="a progress bar"),
+        new_output("stream", name="stdout", text="a quick finding"),
+    ]
+    cells = [
+        new_markdown_cell("# Title\n\nOpening."),
+        new_code_cell("1 / 0", outputs=outputs),
+        new_markdown_cell("The end.\n\n## Exercises\n\n1. Try."),
+        new_markdown_cell(SOLUTION, metadata={"tags": ["solution"]}),
+    ]
+    return notebook(folder / "one.ipynb", cells, papermill=record)
+
+
+@pytest.fixture
+def book(tmp_path):
+    """A book with the real configuration, whose one chapter needs an injected parameter."""
+
+    def book(solution="print('solved', 6 * 7)", prose="# Title"):
+        root = tmp_path / "book"
+        (root / "book" / "_static").mkdir(parents=True, exist_ok=True)
+        for name in ("index", "one"):
+            (root / "book" / f"{name}.md").write_text(f"# Page {name}\n")
+        config = yaml.safe_load((book_root() / "_config.yml").read_text())
+        sphinx = config["sphinx"]["config"]
+        del config["bibtex_bibfiles"], sphinx["bibtex_reference_style"]
+        sphinx["probebook_parameters"] = {"notebooks/one": {"committed": "that-run"}}
+        (root / "_config.yml").write_text(yaml.safe_dump(config))
+        parts = [{"caption": "Part", "chapters": [{"file": "notebooks/one"}, {"file": "book/one"}]}]
+        contents = {"format": "jb-book", "root": "book/index", "parts": parts}
+        (root / "_toc.yml").write_text(yaml.safe_dump(contents))
+        cells = [
+            new_markdown_cell(prose),
+            new_code_cell("committed = None", metadata={"tags": ["parameters"]}),
+            new_code_cell(CODE),
+            new_markdown_cell(SOLUTION.format(solution), metadata={"tags": ["solution"]}),
+        ]
+        notebook(root / "notebooks" / "one.ipynb", cells)
+        return root
+
+    return book
+
+
+def test_a_failing_solution_or_a_broken_reference_fails_the_build_and_keeps_the_site(
+    book, tmp_path
+):
+    site = tmp_path / "site"
+    write_file(tmp_path / "built" / "index.html", b"earlier")
+    publish(tmp_path / "built", site)
+    (site / "CNAME").write_text("earlier")
+    build_site(site, book(), quick_run(tmp_path / "quick").parent)
+    good = (site / "notebooks" / "one.html").read_text()
+    assert (site / "CNAME").read_text() == "earlier"
+    assert "shown that-run" in good and "../files/one/table.csv" in good
+    assert (site / "files" / "one" / "table.csv").read_text() == "a,b"
+    assert "solved 42" in BeautifulSoup(good, "html.parser").select_one("article details").text
+    quick = (site / "notebooks" / "quick-one.html").read_text()
+    assert "a quick finding" in quick and "61 seconds" in quick
+    assert "a progress bar" not in quick and "Exercises" not in quick
+    for fault in ({"solution": "assert False"}, {"prose": "# Title\n\n[link](absent.md)"}):
+        with pytest.raises(BuildError):
+            build_site(site, book(**fault))
+        assert (site / "notebooks" / "one.html").read_text() == good
+
+
+def test_a_folder_that_is_no_site_is_not_replaced(tmp_path):
+    (tmp_path / "thesis.tex").write_text("mine")
+    (tmp_path / ".buildinfo").write_text("Another project's site has one too.")
+    with pytest.raises(RunError, match="no earlier site"):
+        build_site(tmp_path)
+
+
+def test_a_new_site_drops_old_pages_and_keeps_the_users_files_at_any_depth(tmp_path):
+    site = tmp_path / "site"
+    for name in ("old", "new"):
+        write_file(tmp_path / name / "book" / f"{name}.html", b"page")
+    publish(tmp_path / "old", site)
+    (site / "book" / "mine.pdf").write_text("mine")
+    publish(tmp_path / "new", site)
+    assert {path.name for path in (site / "book").iterdir()} == {"mine.pdf", "new.html"}
+    (site / "book" / "new.html").write_text("mine")
+    with pytest.raises(RunError, match="has been edited"):
+        build_site(site)
+
+
+@pytest.mark.parametrize("change", [{"exception": True}, {"end_time": None}, {"parameters": {}}])
+def test_only_a_finished_quick_run_is_published(change, tmp_path):
+    with pytest.raises(QuickRunError, match="not a finished run"):
+        quick_page(quick_run(tmp_path, FINISHED | change))
+
+
+def test_a_folder_without_quick_runs_is_named(book, tmp_path):
+    with pytest.raises(QuickRunError, match="absent holds no executed chapter"):
+        add_quick_runs(tmp_path / "absent", book())
+
+
+@pytest.mark.parametrize("chapter", notebooks())
+def test_notebooks_are_committed_without_outputs(chapter):
+    assert not any(cell.get("outputs") for cell in nbformat.read(notebooks()[chapter], 4).cells)
