@@ -9,6 +9,7 @@ from probebook.metrics.conformal import conformal_sets
 from probebook.metrics.control import selectivity
 from probebook.metrics.geometry import within_between_ratio
 from probebook.metrics.paired import holm, mcnemar, paired_test
+from probebook.metrics.roc import auroc
 from probebook.metrics.rulings import ruling
 from probebook.probes.estimators import LinearProbe, MLPProbe
 from probebook.probes.kernel import RBFProbe
@@ -29,6 +30,7 @@ __all__ = [
     "RBFProbe",
     "audit",
     "audit_file",
+    "auroc",
     "compare",
     "conditional_probing",
     "conformal_sets",
