@@ -5,8 +5,8 @@ from statsmodels.stats.contingency_tables import mcnemar as statsmodels_mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from probebook import mcnemar, paired_test, ruling
-from probebook.chapters.readability.comparisons import from_counts
 from probebook.metrics.paired import PairedTest, detectable_gain, holm, mcnemar_power
+from probebook_book.chapters.readability.comparisons import from_counts
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,6 @@ def test_with_many_disagreements_the_interval_is_near_scipys_paired_bootstrap():
     assert (test.n01, test.n10) == ((ours & ~baseline).sum(), (~ours & baseline).sum())
     assert test.delta == pytest.approx(ours.mean() - baseline.mean())
     assert (test.low, test.high) == pytest.approx(oracle.confidence_interval, abs=0.002)
-    assert test == paired_test(ours, baseline, draws=1, seed=7)
 
 
 def test_groups_keep_the_error_rate_that_rows_lose():

@@ -127,3 +127,26 @@ def test_six_groups_and_the_bare_balanced_interval_give_no_warning(recwarn):
     assert balanced_gain(gains, codes, np.arange(120) // 20, 0.95, 1).low == test.low
     assert balanced_gain(gains, codes, np.arange(120) // 60, 0.95, 1).low < 0
     assert not recwarn
+
+
+@few_groups_expected
+@pytest.mark.parametrize("mixed", [False, True], ids=["a class a group", "mixed groups"])
+@pytest.mark.parametrize("sizes", [[1000] + [10] * 30, 600 // np.arange(1, 51)])
+def test_very_unequal_groups_seldom_give_a_false_ruling_with_labels(sizes, mixed):
+    rng, groups, tests = np.random.default_rng(0), np.arange(len(sizes)).repeat(sizes), []
+    for _ in range(150):
+        effects, draws = rng.normal(0, 0.1, len(sizes))[groups], rng.random(len(groups))
+        gains = (draws < 0.08 + effects.clip(min=0)) * 1 - (draws > 0.92 + effects.clip(max=0))
+        labels = rng.integers(2, size=len(groups)) if mixed else groups % 2
+        tests.append(of_gains(gains, groups, labels=labels))
+    assert np.mean([covers(test, 0) for test in tests]) >= 0.93
+    assert np.mean([test.p_value < 0.05 for test in tests]) <= 0.07
+
+
+def test_a_gain_in_a_few_examples_of_a_rare_class_is_covered_while_others_disagree():
+    labels, common = np.repeat([0, 1], [50, 3000]), np.repeat([1, -1, 0], [30, 30, 2940])
+    wins = np.arange(20)
+    tests = [of_gains(np.append(np.arange(50) < k, common), labels=labels) for k in wins]
+    for share in np.arange(1, 31) / 200:
+        held = [covers(test, share / 2) for test in tests]
+        assert stats.binom.pmf(wins, 50, share)[held].sum() >= 0.93, share

@@ -14,7 +14,8 @@ from probebook.metrics.gain_intervals import (
     grouped_critical,
     tango,
 )
-from probebook.metrics.intervals import CROSS_FITTED, balanced_error
+from probebook.metrics.intervals import CROSS_FITTED, Estimate, balanced_error
+from probebook.metrics.jackknife import jackknife_error
 
 # With fewer groups, even a gain in every one of them has an exact p-value above 0.05.
 FEW_GROUPS = 6
@@ -71,8 +72,6 @@ def paired_test(
     groups: ArrayLike | None = None,
     *,
     level: float = 0.95,
-    draws: int = 10_000,
-    seed: int = 0,
     labels: ArrayLike | None = None,
     cross_fitted: bool = False,
 ) -> PairedTest:
@@ -85,11 +84,11 @@ def paired_test(
     interval can exclude zero while the test does not reject.
 
     With ``labels`` or ``cross_fitted``, the interval and the test are Student's, on the groups'
-    totals, as in an audit. Where few groups disagree, the interval reaches as far as Tango's.
+    totals. Where few groups disagree, the interval reaches as far as Tango's. Both allow for groups
+    of unlike size, by the jackknife, and for disagreements in a rare class that the sample lacks.
 
     The interval is too narrow if much of the gain comes from a rare kind of group that the sample
-    may lack. With ``labels`` or ``cross_fitted``, it is also too narrow with few groups of very
-    unlike size, or if the gain lies in a few examples of a rare class while many others disagree.
+    may lack.
 
     Parameters
     ----------
@@ -99,8 +98,6 @@ def paired_test(
         Examples that share a group, such as a document, are not independent, and count as one.
     level : float
         The interval's coverage.
-    draws, seed : int
-        Accepted, but without effect: nothing is drawn at random.
     labels : array (n,), optional
         The true labels. With them the gain is in balanced accuracy: each class weighs the same.
     cross_fitted : bool
@@ -141,9 +138,7 @@ def paired_test(
         if n < 2:
             raise ValueError("correct must hold at least two examples for Student's interval.")
         widening = CROSS_FITTED if cross_fitted else 1.0
-        gain = balanced_gain(gains, codes, units, level, widening)
-        value, error, freedom = balanced_error(gains, codes, units)
-        p_value = float(2 * stats.t.sf(abs(value) / (widening * error), freedom))
+        gain, p_value = _balanced(gains, codes, units, level, widening)
     elif groups is None:
         gain = tango(n01, n10, n, stats.norm.isf((1 - level) / 2))
         p_value = mcnemar(n01, n10)
@@ -153,6 +148,25 @@ def paired_test(
     if groups is not None:
         _warn_of_few_groups(np.bincount(units))
     return PairedTest(gain.value, gain.low, gain.high, n01, n10, p_value, n)
+
+
+def _balanced(
+    gains: np.ndarray, codes: np.ndarray, units: np.ndarray, level: float, widening: float
+) -> tuple[Estimate, float]:
+    """``balanced_gain`` and its p-value, or the jackknife's where those are more cautious."""
+    gain = balanced_gain(gains, codes, units, level, widening)
+    _, error, freedom = balanced_error(gains, codes, units)
+    p_value = 2 * stats.t.sf(abs(gain.value) / (widening * error), freedom)
+    error, freedom = jackknife_error(gains, codes, units)
+    # An example of a rare class weighs more than others, and the sample may lack those that
+    # disagree. Three are allowed for, the most that plausibly go unseen.
+    counts = np.bincount(codes)
+    error = widening * np.sqrt(error**2 + 3 * np.ptp((len(counts) * counts) ** -2.0))
+    if error:
+        p_value = max(p_value, 2 * stats.t.sf(abs(gain.value) / error, freedom))
+    half = float(stats.t.isf((1 - level) / 2, freedom) * error)
+    low, high = min(gain.low, gain.value - half), max(gain.high, gain.value + half)
+    return Estimate(gain.value, max(low, -1.0), min(high, 1.0)), float(p_value)
 
 
 def _warn_of_few_groups(sizes: np.ndarray) -> None:
