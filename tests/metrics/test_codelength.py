@@ -1,9 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from probebook import LinearProbe, online_code_length
-from probebook.chapters.nonlinear.experiments import SIGNALS, bayes_bits, graded_signals
+from probebook.metrics.codelength import _mixed
+from probebook_book.chapters.nonlinear.experiments import SIGNALS, bayes_bits, graded_signals
 
 TASKS = graded_signals(seed=4)
 
@@ -75,3 +78,24 @@ def test_the_intervals_are_as_wide_as_the_spread_over_data_sets_and_respect_grou
         stated = np.mean([width(getattr(each, f"{name}_interval")) for each in codes]) / 3.92
         assert stated == pytest.approx(spread, rel=0.3)
     assert width(code(0, copies=4).bits_interval) > 0.8 * width(codes[0].bits_interval)
+
+
+@pytest.mark.parametrize(("width", "strength"), [(384, 0.65), (12, 30)])
+def test_an_open_penalty_codes_about_as_well_as_the_best_in_hindsight(width, strength):
+    """The features are correlated, as a sentence encoder's are."""
+    rng = np.random.default_rng(0)
+    latent, rotation = rng.normal(size=(600, width)), np.linalg.qr(rng.normal(size=(width, width)))
+    Z = latent * np.arange(1, width + 1) ** -0.5 @ rotation[0]
+    y = strength * latent[:, :12].sum(axis=1) > rng.logistic(size=600)
+    fixed = [online_code_length(Z, y, probe=LinearProbe(C)).compression for C in (0.01, 1, 10)]
+    assert max(fixed) > 1.15 * min(fixed)
+    assert online_code_length(Z, y, probe=LinearProbe()).compression > 0.95 * max(fixed)
+
+
+def test_the_mixture_over_penalties_is_a_code():
+    """Over all the labels that a block could hold, its probabilities add up to one."""
+    ones = np.random.default_rng(0).random((3, 5))
+    blocks = [np.where(labels, ones, 1 - ones) for labels in product([0, 1], repeat=5)]
+    mixed = [_mixed(chances, np.array([0.2, 0.3, 0.5])) for chances in blocks]
+    assert sum(right.prod() for right, _ in mixed) == pytest.approx(1)
+    assert [trust.sum() for _, trust in mixed] == pytest.approx([1] * 32)

@@ -6,13 +6,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
-from scipy.special import gammaln
+from scipy.special import gammaln, logsumexp, softmax
 from sklearn.base import BaseEstimator, clone
 from sklearn.neural_network import MLPClassifier
 
 from probebook import checks
 from probebook.metrics.intervals import Estimate
-from probebook.probes.estimators import MLPProbe
+from probebook.probes.estimators import LinearProbe, MLPProbe
+
+_OPEN_C = 4.0 ** np.arange(-7, 3)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,10 @@ def online_code_length(
     calibrated : bool
         Which of the two codes to use.
     probe : classifier, optional
-        Any scikit-learn classifier with ``predict_proba``, in place of the MLP.
+        Any scikit-learn classifier with ``predict_proba``, in place of the MLP. A
+        ``LinearProbe()`` without a ``C`` is, in the calibrated code, a mixture over ``C`` from 4⁻⁷
+        to 16, weighted by the labels already sent. Any other keeps the settings that it is given:
+        if they make it overconfident, as a weak penalty on wide features does, it saves nothing.
     seed : int
         For the order of the labels, and the MLP.
     groups : array (n,), optional
@@ -104,19 +109,18 @@ def online_code_length(
 
     # What each label costs without the features, and with them, is kept for the intervals.
     costs, without = [], -np.log2(np.bincount(codes)[codes] / n) * calibrated
-    each = without.copy()
+    each, rivals = without.copy(), _rivals(probe) if calibrated else [probe]
+    trust = np.full(len(rivals), 1 / len(rivals))
     for (start, stop), plain in zip(pairwise(edges), np.diff(baseline), strict=True):
         if len(set(codes[:start])) < 2:
             costs.append(plain)
             continue
-        fitted = clone(probe).fit(features[:start], codes[:start])
-        probs = np.zeros((stop - start, count))
-        probs[:, fitted.classes_] = fitted.predict_proba(features[start:stop])
-        right = probs[np.arange(stop - start), codes[start:stop]]
+        chances = _chances(rivals, features[:stop], codes[:stop], start)
+        right, trust = _mixed(chances, trust) if len(rivals) > 1 else (chances[0], trust)
         if calibrated:
             # A class that has not occurred yet keeps the share that the baseline gives it.
-            share, unseen = 1 / (2 * start + count), count - len(fitted.classes_)
-            seen = np.isin(codes[start:stop], fitted.classes_)
+            share, unseen = 1 / (2 * start + count), count - len(set(codes[:start]))
+            seen = np.isin(codes[start:stop], codes[:start])
             right = np.where(seen, right * (1 - share * unseen), share).clip(min=1e-300)
             costs.append(1 - np.logaddexp2(np.log2(right).sum(), -plain))
             if -np.log2(right).sum() < plain:
@@ -136,6 +140,39 @@ def online_code_length(
         Estimate(bits, bits / bits_spread, bits * bits_spread),
         Estimate(ratio, ratio / ratio_spread, ratio * ratio_spread),
     )
+
+
+def _rivals(probe: BaseEstimator) -> list[BaseEstimator]:
+    """The probe, or a copy for each penalty if it leaves its own open."""
+    if isinstance(probe, LinearProbe) and probe.C is None:
+        return [clone(probe).set_params(C=C) for C in _OPEN_C]
+    return [probe]
+
+
+def _chances(
+    probes: list[BaseEstimator], features: np.ndarray, codes: np.ndarray, start: int
+) -> np.ndarray:
+    """The probability (probes, rows) of each label from ``start`` on, after a fit to the rest."""
+    fitted, rows = [clone(probe) for probe in probes], np.arange(len(codes) - start)
+    if len(fitted) > 1:
+        LinearProbe.fit_sweep(fitted, features[:start], codes[:start], None)
+    else:
+        fitted = [fitted[0].fit(features[:start], codes[:start])]
+    probs, chances = np.zeros((len(rows), codes.max() + 1)), []
+    for probe in fitted:
+        probs[:, probe.classes_] = probe.predict_proba(features[start:])
+        chances.append(probs[rows, codes[start:]])
+    return np.array(chances)
+
+
+def _mixed(chances: np.ndarray, trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's probability under Bayes' mixture of the probes, and the next block's ``trust``.
+
+    A tenth of the trust is shared out anew, since more rows may favour another penalty.
+    """
+    evidence = np.log(trust)[:, None] + np.log(chances.clip(min=1e-300)).cumsum(axis=1)
+    right = np.exp(np.diff(logsumexp(evidence, axis=0), prepend=0))
+    return right, 0.9 * softmax(evidence[:, -1]) + 0.1 / len(trust)
 
 
 def _spread(shares: np.ndarray, edges: list[int], ends: np.ndarray) -> float:

@@ -24,8 +24,9 @@ class LinearProbe(SweepProbe):
 
     Parameters
     ----------
-    C : float
-        The inverse strength of the penalty. Choose it with ``select_probe``.
+    C : float, optional
+        The inverse strength of the penalty. Choose it with ``select_probe``. If it is left open,
+        ``fit`` takes 1, and ``online_code_length`` learns it along with the labels.
     standardize : bool
         Whether to scale each feature to unit variance first.
     tol : float
@@ -50,16 +51,18 @@ class LinearProbe(SweepProbe):
     penalties = ("C",)
     tol = 1e-8  # For a pickled probe that has none of its own.
 
-    def __init__(self, C: float = 1.0, standardize: bool = True, *, tol: float = 1e-8) -> None:
+    def __init__(
+        self, C: float | None = None, standardize: bool = True, *, tol: float = 1e-8
+    ) -> None:
         self.C = C
         self.standardize = standardize
         self.tol = tol
 
     @classmethod
     def fit_sweep(cls, probes: Sequence[Self], X: Any, y: Any, sample_weight: Any) -> None:
-        first, C = probes[0], [probe.C for probe in probes]
-        for probe in probes:
-            checks.positive(C=probe.C, tol=probe.tol)
+        first, C = probes[0], [1.0 if probe.C is None else probe.C for probe in probes]
+        for strength in C:
+            checks.positive(C=strength, tol=first.tol)
         either = [np.float64, np.float32]
         features, codes, weights = training_data(probes, X, y, sample_weight, either)
         scale = feature_scales(features, weights) if first.standardize else 1.0
