@@ -4,6 +4,7 @@ from scipy.special import entr, expit
 from sklearn.neighbors import KNeighborsClassifier
 
 from probebook import LinearProbe, conditional_probing, ruling
+from probebook.metrics.conditional import _mean_saving
 
 SPLIT = np.repeat(["train", "validation", "test"], [1500, 1000, 1500])
 
@@ -84,3 +85,35 @@ def test_bad_arguments_are_named(change, message):
     known, new, y = draw(0)
     with pytest.raises(ValueError, match=message):
         conditional_probing(**{"Z": new, "baseline": known, "y": y, "split": SPLIT} | change)
+
+
+@pytest.mark.parametrize(("width", "added_width"), [(4, 384), (384, 4)])
+def test_a_wide_set_of_features_does_not_drown_a_narrow_one(width, added_width):
+    """The new features are worth 0.17 bits. So few rows find only a part of that."""
+    rng, split = np.random.default_rng(0), np.repeat(["train", "validation", "test"], 500)
+    known, new = rng.normal(size=(1500, width)), rng.normal(size=(1500, added_width))
+    y = rng.random(1500) < expit(2 * known[:, 0] + 1.45 * new[:, 0])
+    rotation = np.linalg.qr(rng.normal(size=(added_width, added_width)))[0]
+    correlated = new * np.arange(1, added_width + 1) ** -0.5 @ rotation
+    gain = conditional_probing(correlated, known, y, split).gain
+    shared = {C: LinearProbe(C, tol=1e-3) for C in (0.001, 0.01, 0.1)}
+    assert 0 < gain.low < 0.17
+    assert (
+        gain.value > conditional_probing(correlated, known, y, split, candidates=shared).gain.value
+    )
+
+
+@pytest.mark.parametrize("sizes", [[1] * 60, [40] * 8, 200 // np.arange(1, 41)])
+def test_skewed_savings_in_few_or_unequal_groups_are_covered(sizes):
+    rng, groups, covered = np.random.default_rng(0), np.arange(len(sizes)).repeat(sizes), []
+    for _ in range(150):
+        saved = 2 - rng.exponential(size=len(sizes))[groups] - rng.exponential(size=len(groups))
+        gain = _mean_saving(saved, groups, 0)
+        covered.append(gain.low < 0 < gain.high)
+    assert np.mean(covered) >= 0.93
+
+
+def test_a_copy_of_the_baseline_is_not_ruled_on_for_the_luck_of_its_tuning():
+    known, _, y = draw(0)
+    gain = conditional_probing(known, known, y, SPLIT).gain
+    assert gain.low < -0.002 and gain.high > 0.002

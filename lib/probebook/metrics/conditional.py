@@ -1,20 +1,28 @@
 """Conditional probing (Hewitt, Ethayarajh, Liang and Manning, 2021)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.base import BaseEstimator
 
 from probebook import checks
+from probebook.metrics.gain_intervals import effective_groups
 from probebook.metrics.intervals import Estimate, bootstrap_mean
+from probebook.metrics.jackknife import jackknife_error
 from probebook.metrics.temperature import best_temperature, log_losses
 from probebook.probes.estimators import LinearProbe
 from probebook.probes.selection import select_probe
+from probebook.probes.solver import feature_scales
 
 _PARTS = ("train", "validation", "test")
+# Factors on the baseline and on the new features. A quarter is sixteen times the penalty.
+_BALANCES = ((1, 1), (1, 1 / 4), (1, 1 / 16), (1 / 4, 1), (1 / 16, 1))
+# With fewer groups of equal size than this, a percentile bootstrap is too narrow.
+_MANY_GROUPS = 500
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,12 @@ def conditional_probing(
     Each side picks its own candidate and its own temperature on the validation rows. Otherwise a
     mere copy of the baseline would seem to add something, because a second copy of each feature
     halves the penalty. With few candidates a trace of that remains: pass the baseline as ``Z`` to
-    see how much. Useless features are a burden to a probe, and give a gain below zero.
+    see how much.
+
+    By default the baseline and ``Z`` each get a penalty of their own. A shared one cannot both
+    spare a few strong features and restrain hundreds of weak ones, and the gain would fall below
+    zero. Even so, the gain and its interval are those of the fitted probes. With few training rows
+    for each feature, they find only a part of the information that ``Z`` holds.
 
     Parameters
     ----------
@@ -64,7 +77,8 @@ def conditional_probing(
         ``"train"``, ``"validation"`` or ``"test"`` for each row.
     candidates : dict, optional
         Classifiers with ``predict_proba``, as for ``select_probe``. By default, a ``LinearProbe``
-        for each power of two of ``C`` from 2⁻¹² to 4. That is fifteen fits on each side.
+        for each power of two of ``C`` from 2⁻¹² to 4, at five ratios of the two penalties. Your
+        own candidates read the two sets of features side by side, as they are.
     groups : array (n,), optional
         Rows that belong together, such as a sentence's words. The interval resamples whole
         groups, and no group may lie in two parts. It takes the fitted probes as given.
@@ -97,23 +111,62 @@ def conditional_probing(
     known = np.isin(codes, codes[train])
     if not (known & validation).any() or not (known & test).any():
         raise ValueError("No validation row, or no test row, has the class of a training row.")
+    joint: Iterable[np.ndarray]
     if candidates is None:
-        candidates = {C: LinearProbe(C, tol=1e-5) for C in 2.0 ** np.arange(-12, 3)}
+        candidates = {C: LinearProbe(C, False, tol=1e-5) for C in 2.0 ** np.arange(-12, 3)}
+        given, extra = (_standardised(features, train) for features in (given, extra))
+        joint = (np.hstack([given * left, extra * right]) for left, right in _BALANCES)
+    else:
+        joint = [np.hstack([given, extra])]
+    parts_known = train, validation & known, test & known
     costs = np.zeros((2, len(codes)))
-    for cost, features in zip(costs, (given, np.hstack([given, extra])), strict=True):
-        tuning = features[validation & known], codes[validation & known]
-        probe = select_probe(
-            candidates, features[train], codes[train], *tuning, scoring=_tempered_score
-        ).probe
-        temperature = best_temperature(*_scores(probe, *tuning))
-        scored = _scores(probe, features[test & known], codes[test & known])
-        cost[test & known] = log_losses(*scored, temperature) / np.log(2)
+    for cost, versions in zip(costs, ([given], joint), strict=True):
+        tried = (_tried(candidates, features, codes, *parts_known) for features in versions)
+        cost[test & known] = max(tried, key=lambda each: each[0])[1]
     alone, together = costs[:, test]
-    gain = bootstrap_mean(alone - together, units[test], draws=2000, seed=seed)
+    gain = _mean_saving(alone - together, units[test], seed)
+    # Two probes that all but agree give an interval without width. Yet one setting that is tuned
+    # on n rows may cost 1.96² / 2n nats by chance.
+    luck = float(1.96**2 / (2 * validation.sum() * np.log(2)))
+    gain = Estimate(gain.value, min(gain.low, gain.value - luck), max(gain.high, gain.value + luck))
     unknown = int((test & ~known).sum())
     return ConditionalInformation(
         gain, float(alone.mean()), float(together.mean()), unknown, alone - together
     )
+
+
+def _mean_saving(saved: np.ndarray, units: np.ndarray, seed: int) -> Estimate:
+    """The bootstrap's interval, which with few groups reaches as far as the jackknife's."""
+    gain = bootstrap_mean(saved, units, draws=2000, seed=seed)
+    if (worth := effective_groups(np.bincount(units))) >= _MANY_GROUPS:
+        return gain
+    error, freedom = jackknife_error(saved, np.zeros_like(units), units)
+    # Log-losses have a long tail, which a small sample may miss. This adds the first term of
+    # Edgeworth's series for a tail as skewed as the exponential's.
+    half = float(error * (stats.t.isf(0.025, freedom) + (2 * 1.96**2 + 1) / (3 * np.sqrt(worth))))
+    return Estimate(gain.value, min(gain.low, gain.value - half), max(gain.high, gain.value + half))
+
+
+def _standardised(features: np.ndarray, train: np.ndarray) -> np.ndarray:
+    return features / feature_scales(features[train], None)
+
+
+def _tried(
+    candidates: Mapping[Any, BaseEstimator],
+    features: np.ndarray,
+    codes: np.ndarray,
+    train: np.ndarray,
+    validation: np.ndarray,
+    test: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The best candidate's validation score, and the bits that each test label costs under it."""
+    tuning = features[validation], codes[validation]
+    found = select_probe(
+        candidates, features[train], codes[train], *tuning, scoring=_tempered_score
+    )
+    temperature = best_temperature(*_scores(found.probe, *tuning))
+    scored = _scores(found.probe, features[test], codes[test])
+    return found.scores[found.best], log_losses(*scored, temperature) / np.log(2)
 
 
 def _rows_of_parts(parts: np.ndarray, units: np.ndarray) -> list[np.ndarray]:
