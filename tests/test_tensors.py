@@ -44,6 +44,7 @@ CALLS = {
     "MLPProbe": fitted(pb.MLPProbe((4,), patience=2)),
     "RBFProbe": fitted(pb.RBFProbe()),
     "audit": examples,  # All its arrays go through check_examples.
+    "auroc": lambda t: pb.auroc(t(PROBS[:, 0]), t(Y), t(GROUPS)),
     "conditional_probing": lambda t: pb.conditional_probing(
         t(Z),
         t(PROBS),

@@ -99,3 +99,24 @@ def test_the_mixture_over_penalties_is_a_code():
     mixed = [_mixed(chances, np.array([0.2, 0.3, 0.5])) for chances in blocks]
     assert sum(right.prod() for right, _ in mixed) == pytest.approx(1)
     assert [trust.sum() for _, trust in mixed] == pytest.approx([1] * 32)
+
+
+def test_the_interval_of_noise_holds_a_compression_of_one():
+    rng = np.random.default_rng(0)
+    for seed in range(10):
+        Z, y = rng.normal(size=(300, 20)), rng.random(300) < 0.5
+        found = online_code_length(Z, y, probe=LinearProbe(1.0), seed=seed).compression_interval
+        assert found.low < 1 <= found.high
+
+
+def test_a_group_that_fills_a_block_still_widens_the_interval():
+    rng, groups = np.random.default_rng(0), np.repeat(range(41), [10] * 40 + [400])
+    y = rng.random(800) < 0.5
+    Z = rng.normal(size=(800, 1)) + (y * np.where(groups == 40, 6, 2))[:, None]
+    found = [
+        online_code_length(Z, y, probe=LinearProbe(1.0), groups=groups, seed=seed)
+        for seed in range(4)
+    ]
+    # Without the large group, whose labels are easy, the compression is lower.
+    small = online_code_length(Z[:400], y[:400], probe=LinearProbe(1.0)).compression
+    assert all(each.compression_interval.low < small for each in found)

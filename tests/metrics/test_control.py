@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
 from probebook import LinearProbe
@@ -63,3 +64,30 @@ def test_the_interval_over_groups_and_draws_covers_when_both_vary():
         found = selectivity_interval(correct, groups)
         covered += found.low < 0.35 < found.high
     assert covered >= 139
+
+
+class LeastSquares(BaseEstimator):
+    """A linear probe for truth values that is quick enough for a simulation."""
+
+    def fit(self, Z, y):
+        self.weights_ = np.linalg.lstsq(Z, y - 0.5)[0]
+        return self
+
+    def predict(self, Z):
+        return Z @ self.weights_ > 0
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_random_real_labels_are_not_selective(balanced):
+    rng, types, covered = np.random.default_rng(0), np.arange(100).repeat(6), []
+    for seed in range(60):
+        Z, y = rng.normal(size=(100, 16))[types], (rng.random(100) < 0.5)[types]
+        result = selectivity(LeastSquares(), Z, y, types, draws=10, balanced=balanced, seed=seed)
+        covered.append(result.selectivity.low < 0 < result.selectivity.high)
+    assert np.mean(covered) >= 0.93
+
+
+def test_perfect_scores_on_every_task_leave_an_interval():
+    types = np.arange(10).repeat(10)
+    found = selectivity(LeastSquares(), np.eye(10)[types], types < 5, types).selectivity
+    assert found.low < found.value == 0 < found.high

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from probebook import LinearProbe, MLPProbe, RBFProbe
-from probebook.chapters.nonlinear.experiments import xor_plane
+from probebook_book.chapters.nonlinear.experiments import xor_plane
 
 
 def not_expected_of(probe):

@@ -13,7 +13,7 @@ from probebook.metrics.codelength import online_code_length
 from probebook.metrics.conformal import conformal_sets
 from probebook.metrics.control import selectivity
 from probebook.metrics.geometry import within_between_ratio
-from probebook.metrics.intervals import Estimate, as_columns, bootstrap_mean
+from probebook.metrics.intervals import Estimate, as_columns, bootstrap_mean, mean_interval
 
 CODED_ROWS, CONTROL_ROWS, CONTROL_DRAWS, MISCOVERAGE = 5000, 3000, 5, 0.1
 
@@ -113,7 +113,8 @@ def _selectivity(
     )
     accuracies = {"real": result.accuracy, "control": float(np.mean(result.control_accuracies))}
     # The draws of the control task, and the rows on which the real one is scored, both count.
-    drawn, real = result.selectivity, result.accuracy_interval
+    drawn = mean_interval(result.accuracy - np.array(result.control_accuracies))
+    real = result.accuracy_interval
     half = np.hypot(drawn.high - drawn.value, real.high - real.value if real else np.inf)
     both = Estimate(drawn.value, max(drawn.value - half, -1), min(drawn.value + half, 1))
     return accuracies | as_columns("selectivity", both)

@@ -11,7 +11,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.neural_network import MLPClassifier
 
 from probebook import checks
+from probebook.metrics.gain_intervals import effective_groups
 from probebook.metrics.intervals import Estimate
+from probebook.metrics.jackknife import jackknife_error
 from probebook.probes.estimators import LinearProbe, MLPProbe
 
 _OPEN_C = 4.0 ** np.arange(-7, 3)
@@ -132,6 +134,8 @@ def online_code_length(
     bits, ratio = cumulative[-1], baseline[-1] / cumulative[-1]
     bits_spread = _spread(each / bits, edges, ends)
     ratio_spread = _spread(without / baseline[-1] - each / bits, edges, ends)
+    # The mixture's bit a block is paid or not, as the probe happens to do.
+    ratio_spread = max(ratio_spread, 1 + calibrated * len(costs) / bits)
     return CodeLength(
         bits,
         baseline[-1],
@@ -184,7 +188,13 @@ def _spread(shares: np.ndarray, edges: list[int], ends: np.ndarray) -> float:
     totals = np.add.reduceat(centred, ends[:-1])
     freedom = max(len(totals) - len(edges) + 1, 1)
     error = np.sqrt((totals**2).sum() * len(totals) / freedom)
-    return float(np.exp(stats.t.isf(0.025, freedom) * error))
+    half, sizes = stats.t.isf(0.025, freedom) * error, np.diff(ends)
+    if effective_groups(sizes) < 100:
+        # A large group can fill a block, and centring the block then hides it.
+        units = np.arange(len(sizes)).repeat(sizes)
+        spread, degrees = jackknife_error(shares * len(shares), np.zeros_like(units), units)
+        half = max(half, stats.t.isf(0.025, degrees) * spread)
+    return float(np.exp(half))
 
 
 def _snapped(edges: ArrayLike, ends: np.ndarray) -> list[int]:

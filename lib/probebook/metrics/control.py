@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import train_test_split
@@ -11,6 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from probebook import checks
 from probebook.metrics.intervals import Estimate, balanced_mean, bootstrap_mean, mean_interval
+from probebook.metrics.jackknife import jackknife_error
 
 
 @dataclass(frozen=True)
@@ -19,17 +21,27 @@ class Selectivity:
 
     ``accuracy_interval`` allows for which rows were scored, with the types as units. ``correct``
     is (tasks, scored rows), with the real task first: whether the probe got each row right.
+    ``scoring_margin`` is how far selectivity may be off for which types and rows were scored.
     """
 
     accuracy: float
     control_accuracies: tuple[float, ...]
     accuracy_interval: Estimate | None = None
     correct: np.ndarray | None = field(default=None, compare=False, repr=False)
+    scoring_margin: float = 0.0
 
     @property
     def selectivity(self) -> Estimate:
-        """Real minus control accuracy, with a 95% interval over the control draws."""
-        return mean_interval(self.accuracy - np.array(self.control_accuracies))
+        """Real minus control accuracy, with a 95% interval over the types and the control draws."""
+        controls = np.array(self.control_accuracies)
+        drawn = mean_interval(self.accuracy - controls)
+        # The real task is one labelling too. It may be as lucky as a single control task, or less
+        # so where its accuracy leaves less room.
+        real, control = (share * (1 - share) for share in (self.accuracy, controls.mean()))
+        room = real / control if real < control else 1
+        luck = (drawn.high - drawn.value) * np.sqrt(len(controls) * room)
+        half = float(np.hypot(drawn.high - drawn.value, max(luck, self.scoring_margin)))
+        return Estimate(drawn.value, max(drawn.value - half, -1.0), min(drawn.value + half, 1.0))
 
 
 def selectivity_interval(
@@ -99,8 +111,9 @@ def selectivity(
     -------
     Selectivity
         ``accuracy``, the ``control_accuracies``, and ``selectivity``: their mean difference as
-        ``value``, with ``low`` and ``high`` of a 95% interval over the control tasks. That takes
-        ``accuracy`` as given; ``accuracy_interval`` is its own. ``correct`` holds each answer.
+        ``value``, with ``low`` and ``high`` of a 95% interval. It allows for the draws of the
+        control tasks, and for which types and rows were there. ``accuracy_interval`` is that of
+        ``accuracy`` alone. ``correct`` holds each answer.
 
     Examples
     --------
@@ -125,7 +138,7 @@ def selectivity(
         train, scored = rows[marked == 0], rows[marked == 1]
     if not np.isin(kinds[scored], kinds[train]).any():
         raise ValueError("No test row has the type of a training row, so none can be memorised.")
-    scores, correct = list[float](), []
+    scores, correct, residuals = list[float](), [], []
     interval, units = None, np.unique(kinds[scored], return_inverse=True)[1]
     for task in (classes[codes], *control_labels(types, y, draws, seed)):
         # A control task may leave the training rows with one class, which no probe accepts.
@@ -136,4 +149,12 @@ def selectivity(
             interval = balanced_mean(hits.astype(float), codes[scored] * balanced, units)
         scores.append(float(np.average(hits, weights=weights)))
         correct.append(hits)
-    return Selectivity(scores[0], tuple(scores[1:]), interval, np.array(correct))
+        strata = np.unique(task[scored], return_inverse=True)[1] * balanced
+        residuals.append(
+            weights * (hits - (np.bincount(strata, hits) / np.bincount(strata))[strata])
+        )
+    gaps = residuals[0] - np.mean(residuals[1:], axis=0)
+    error, freedom = jackknife_error(gaps, np.zeros_like(units), units)
+    # Two unseen errors keep perfect scores from passing for certain ones.
+    margin = float(stats.t.isf(0.025, freedom) * np.sqrt(error**2 + 2 / len(scored) ** 2))
+    return Selectivity(scores[0], tuple(scores[1:]), interval, np.array(correct), margin)
