@@ -8,7 +8,7 @@ site: $(READY)
 	$(BIN)/probebook build $(if $(QUICK_RUNS),--quick-runs "$(QUICK_RUNS)")
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@ import inspect
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,7 @@ from probebook_book.runner.locations import book_root
 @pytest.mark.parametrize("name", probebook.__all__)
 def test_each_argument_is_documented_and_the_name_is_in_the_reference(name):
     exported = getattr(probebook, name)
-    text = inspect.getdoc(exported).partition("Parameters\n")[2].partition("Examples\n")[0]
+    text = inspect.getdoc(exported).rpartition("Parameters\n")[2].partition("Examples\n")[0]
     for argument in inspect.signature(exported).parameters:
         assert re.search(rf"\b{argument}\b", text), argument
     assert f":: probebook.{name}\n" in (book_root() / "book/api.md").read_text()
@@ -32,8 +33,14 @@ def test_the_example_runs(name):
     assert result.attempted and not result.failed
 
 
+def test_the_audit_cites_its_methods_as_the_book_does():
+    own = Path(probebook.__file__).parent / "auditing" / "references.bib"
+    book = (book_root() / "book" / "references.bib").read_text()
+    assert all(entry in book for entry in own.read_text().strip().split("\n\n"))
+
+
 def test_the_library_loads_neither_torch_nor_the_book():
     code = "import sys, probebook; probebook.audit; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "probebook.auditing" in loaded
-    assert not {"torch", "probebook_book.chapters", "probebook.studies"} & set(loaded)
+    assert not {"torch", "probebook_book"} & set(loaded)

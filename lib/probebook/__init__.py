@@ -1,4 +1,4 @@
-"""Probes, metrics and frozen features for the probebook chapters."""
+"""Probes, metrics and frozen features for probing neural representations."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from probebook.probes.selection import select_probe
 if TYPE_CHECKING:
     from probebook.auditing.comparison import compare
     from probebook.auditing.functions import audit, audit_file
+    from probebook.auditing.pipeline import Audit
     from probebook.auditing.probe_files import load_probe
     from probebook.backbones.extraction import extract
     from probebook.backbones.images import extract_images
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from probebook.interventions.pipeline import intervene
 
 __all__ = [
+    "Audit",
     "LinearProbe",
     "MLPProbe",
     "RBFProbe",
@@ -51,6 +53,7 @@ __all__ = [
 
 # These bring torch or matplotlib with them, so they are imported only when they are asked for.
 _ON_DEMAND = {
+    "Audit": "probebook.auditing.pipeline",
     "audit": "probebook.auditing.functions",
     "audit_file": "probebook.auditing.functions",
     "compare": "probebook.auditing.comparison",

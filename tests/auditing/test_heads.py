@@ -4,7 +4,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from probebook.auditing.heads import Choice, Head, tune
+from probebook.auditing.heads import Choice, Head, best_head
+from probebook.auditing.scaling import scalings
+
+
+def tune(heads, Z, *rest):
+    return best_head(heads, Z, *rest, scalings(Z)).choice
 
 
 def test_the_linear_head_is_sklearns_with_balanced_classes():

@@ -1,8 +1,8 @@
 """Record what a release offers and stores, for the tests beside this file.
 
-Run it with the release's own code, in a new folder named after the format:
+Run it as it stands at the release, with the release's own code, in a new folder named after the format:
 
-    PYTHONPATH=RELEASE/lib python ../record.py RELEASE
+    PYTHONPATH=RELEASE/lib:RELEASE/book/src python ../record.py RELEASE
 """
 
 import ast
@@ -22,10 +22,10 @@ import numpy as np
 import typer
 
 import probebook
-from probebook.cli import app
+from probebook_book.cli import app
 
 CLASSES = {
-    "probebook.studies.audit.pipeline.Audit": [
+    "probebook.Audit": [
         *("verdict", "sentence", "verdicts", "directions", "predictions", "tables", "save"),
     ],
     "probebook.metrics.paired.PairedTest": [],

@@ -16,13 +16,17 @@ from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 import probebook
+from probebook.auditing.settings import AuditSettings
 from probebook.storage.runs import load_run
-from probebook_book.runner.launch import HEAVY
+from probebook_book.catalogue import chapters, settings_of
 from probebook_book.runner.verify import check_runs
 
 HERE = Path(__file__).parent
 RELEASED = HERE / "format-1"
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
+# CHANGELOG.md has the upgrade steps.
+REMOVED = {("probebook.paired_test", "draws"), ("probebook.paired_test", "seed")}
+NEW_DEFAULTS = {("probebook.LinearProbe", "C"): "None"}
 record = SimpleNamespace(**runpy.run_path(HERE / "record.py"))
 
 
@@ -35,7 +39,12 @@ def released(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", SURFACE["signatures"])
 def test_every_call_that_was_valid_still_is(name):
-    before, today = SURFACE["signatures"][name], record.signatures()[name]
+    today = record.signatures()[name.replace("studies.audit.pipeline.", "")]
+    before = [
+        [argument, kind, NEW_DEFAULTS.get((name, argument), default)]
+        for argument, kind, default in SURFACE["signatures"][name]
+        if (name, argument) not in REMOVED
+    ]
     positional = [each for each in before if each[1] != "KEYWORD_ONLY"]
     assert today[: len(positional)] == positional
     assert all(each in today for each in before)
@@ -43,13 +52,14 @@ def test_every_call_that_was_valid_still_is(name):
 
 
 def test_every_flag_keeps_its_default():
-    assert SURFACE["flags"].items() <= record.flags().items()
+    assert (SURFACE["flags"] | {"audit --pooling": "None"}).items() <= record.flags().items()
+    assert AuditSettings().pooling == "mean"
 
 
 def test_every_notebook_parameter_keeps_its_default_and_is_accepted():
     assert SURFACE["notebooks"].items() <= record.notebook_parameters(HERE.parents[1]).items()
     for chapter, name in map(str.split, SURFACE["notebooks"]):
-        assert name == "out_dir" or name in HEAVY[chapter].model_fields
+        assert name == "out_dir" or name in settings_of(chapter).model_fields
 
 
 def test_pickled_probes_and_results_load_and_equal_new_ones():
@@ -72,15 +82,13 @@ def test_pickled_probes_and_results_load_and_equal_new_ones():
 
 def test_a_run_folder_opens_and_verifies(released):
     assert len(load_run("runs/sentiment-small").table("predictions.csv.gz")) == 40
-    statuses = [finding.status for finding in check_runs(Path("runs"))]
+    statuses = [finding.status for finding in check_runs(chapters(), Path("runs"))]
     assert set(statuses) == {"ok", "limit"} and statuses.count("ok") >= 4
 
 
 def test_an_audit_folder_opens_and_a_new_audit_replaces_it_with_the_same_tables(released):
-    from probebook.studies.audit.pipeline import Audit
-
     before, result = load_run("audit"), probebook.audit(*record.examples())
-    assert isinstance(result, Audit)
+    assert isinstance(result, probebook.Audit)
     result.save("audit")
     today = load_run("audit")
     # Format 1 said `linear`. But heads that agree on 80 groups may still differ by five points.

@@ -11,7 +11,6 @@ import pytest
 
 from probebook.storage import atomic, runs
 from probebook.storage.runs import RunError, check_destination, load_run, new_run, save_run
-from probebook_book.runner.locations import book_root
 
 
 @pytest.fixture
@@ -84,7 +83,7 @@ def test_a_run_is_not_replaced_by_one_that_reads_it(run, tmp_path):
 
 def test_a_bad_destination_is_refused_beforehand(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
-    for folder in (tmp_path, tmp_path / "results.csv" / "run", book_root() / "data" / "mine"):
+    for folder in (tmp_path, tmp_path / "results.csv" / "run"):
         with pytest.raises(OSError, match=re.escape(str(folder))):
             check_destination(folder)
 

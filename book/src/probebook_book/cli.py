@@ -110,7 +110,7 @@ def reproduce(
         for name, chapter in ({} if wanted == {SCORECARD} else catalogue.named_runs(runs)).items():
             if accept_edits:
                 changed = restate.accept_edits(chapters, chapter, name, data)
-            elif statistics_only and chapter.tables:
+            elif statistics_only and chapter.tables:  # A chapter without them has no records.
                 changed = restate.restate(chapters, data / name)
             else:
                 compute(chapter, name, data)

@@ -79,6 +79,8 @@ def transfer(scores: pd.DataFrame) -> Figure:
     _curves(ax, table, {"held_out": "held out from the training set", "test": "test set"})
     ax.axhline(table["chance"].mean(), label="chance", **REFERENCE)
     _score_axis(ax, table)
+    if "test_classes" in table and table["test_classes"].iloc[0] == 1:
+        ax.set_ylabel("recall")
     ax.set_title("Does the linear probe transfer?")
     legend_below(figure)
     return figure

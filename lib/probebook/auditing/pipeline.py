@@ -37,8 +37,18 @@ from probebook.storage.runs import (
 class Audit:
     """A verdict and the tables behind it. Each is computed when it is first asked for.
 
-    ``Z`` holds the audited ``layers``. Results call a layer by its number, and ``fits`` by its
-    place in ``Z``.
+    :func:`audit` and :func:`audit_file` make one from the ``examples`` and the ``test`` set that
+    they have read, their ``settings``, and whether to show ``progress``. ``Z`` holds the audited
+    ``layers``. Results call a layer by its number, and ``fits`` by its place in ``Z``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probebook import Audit, audit
+    >>> Z = np.random.default_rng(0).normal(size=(200, 3))
+    >>> result = audit(Z, Z[:, 0] > 0)
+    >>> isinstance(result, Audit), result.layers
+    (True, [0])
     """
 
     def __init__(

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from nbconvert.filters import markdown2html
 
 from probebook.storage.runs import new_run
-from probebook_book.reporting.report import Report
+from probebook_book.reporting.report import FOR_THE_SITE, ProseError, Report
 from probebook_book.runner.locations import book_root
 
 
@@ -99,3 +99,18 @@ def test_the_answer_and_its_figure_fill_the_place_that_was_held(monkeypatch):
     assert "It is −1." in answer and figure["text/plain"] == "Opening"
     assert "**Figure 1.** First." in caption and "**Figure 2.** Second." in other
     assert report.run.files["summary.md"].decode() == "# Title\n\nIt is −1.\n\nEvidence.\n"
+
+
+def test_a_finding_whose_words_are_false_gives_way_or_fails_the_site(monkeypatch):
+    report = Report(new_run("toy", {}), "Title")
+    report.finding("It beats {{ n }} rivals.", n=3, relies_on={"beats": True})
+    false = {"relies_on": {"beats": True, "all": False}, "see": "the table of gains"}
+    report.finding("It beats all {{ n }} rivals.", n=3, **false)
+    report.save(None)
+    assert report.run.files["summary.md"].decode().split("\n\n")[1:] == [
+        "It beats 3 rivals.",
+        "This run differs from the book's here: see the table of gains.\n",
+    ]
+    monkeypatch.setenv(FOR_THE_SITE, "1")
+    with pytest.raises(ProseError, match="does not bear out 'all'"):
+        report.answer("It beats all {{ n }} rivals.", n=3, **false)

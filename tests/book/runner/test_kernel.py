@@ -12,14 +12,14 @@ from probebook_book.runner import launch
 def evaluate(tmp_path, monkeypatch):
     """The value of some code, as a chapter that holds nothing else prints it."""
 
-    def evaluate(code, **options):
+    def evaluate(code):
         cells = [nbformat.v4.new_code_cell(each) for each in ("out_dir = None", code)]
         cells[0].metadata["tags"] = ["parameters"]
         kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernelspec})
         nbformat.write(notebook, tmp_path / "where.ipynb")
-        monkeypatch.setattr(launch, "chapters", lambda: {"where": tmp_path / "where.ipynb"})
-        executed = nbformat.reads(launch.execute("where", {}, tmp_path, **options).decode(), 4)
+        monkeypatch.setattr(launch, "pages", lambda: {"where": tmp_path / "where.ipynb"})
+        executed = nbformat.reads(launch.execute("where", {}, tmp_path).decode(), 4)
         return executed.cells[-1].outputs[0].data["text/plain"]
 
     return evaluate
@@ -38,10 +38,3 @@ def test_a_chapter_runs_in_this_python_although_the_user_has_another(
 
     assert evaluate("import sys; sys.prefix") == repr(sys.prefix)
     assert "JUPYTER_PATH" not in os.environ
-
-
-def test_a_limit_on_threads_holds_in_the_kernel_alone(evaluate, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    code = "import os; int(os.environ['OMP_NUM_THREADS'])"
-    assert evaluate(code, threads=1) == "1"
-    assert evaluate(code) == os.environ["OMP_NUM_THREADS"] == "2"

@@ -3,9 +3,10 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from probebook.cli import app
 from probebook.storage.runs import load_run, read_config
-from probebook_book.runner import reproduce, restate
+from probebook_book import cli
+from probebook_book.cli import app
+from probebook_book.runner import committed, restate
 from probebook_book.runner.launch import ChapterError
 from probebook_book.runner.locations import book_root
 
@@ -15,7 +16,7 @@ SLIM, LAYER0 = "readability-mnist-seeds/44", "sentiment-imdb-layer0"
 @pytest.fixture
 def copy_of(tmp_path, monkeypatch):
     """Copy a committed run into a clone that holds no other."""
-    monkeypatch.setattr(reproduce, "book_root", lambda: tmp_path)
+    monkeypatch.setattr(cli, "book_root", lambda: tmp_path)
     return lambda name: shutil.copytree(book_root() / "data" / name, tmp_path / "data" / name)
 
 
@@ -45,7 +46,7 @@ def test_a_stale_slim_run_is_mended_and_its_records_stay(copy_of, edit, forge):
     (folder / "notes.txt").write_text("mine")
     before = contents(folder)
 
-    result = statistics_only("readability-mnist-seeds")
+    result = statistics_only(SLIM)
 
     assert result.exit_code == 0 and result.output == f"Wrote {folder}\n"
     assert changed(before, folder) == {"verdicts.csv", "summary.md", "config.json"}
@@ -106,4 +107,21 @@ def test_a_missing_run_is_never_computed(copy_of):
     copy_of("sentiment-imdb-lexical")
     result = statistics_only("readability-mnist")
     assert result.exit_code == 1 and "holds no run" in result.output
-    assert reproduce.every_run(True) == ["nonlinear", "sentiment-imdb-lexical", "scorecard"]
+
+
+def test_an_edit_is_accepted_only_once_the_checks_pass(copy_of, forge, edit, monkeypatch, tmp_path):
+    folder = copy_of(name := "regression-verdicts")
+    honest = contents(folder)
+    forge(folder, lambda run: run.config.update(code={"trial": "of earlier code"}))
+    edit(folder, "coverage.csv", 0, "low", lambda low: low - 0.01)
+    monkeypatch.setattr(committed, "book_root", lambda: tmp_path)
+    monkeypatch.setattr("probebook_book.chapters.calibration.checks._again", lambda *_: ())
+    before, words = contents(folder), ["reproduce", "--accept-edits", name]
+
+    result = CliRunner().invoke(app, words)
+    assert result.exit_code == 1 and "coverage.csv row 1" in result.output
+    assert not changed(before, folder)
+
+    forge(folder, lambda run: run.files.update({"coverage.csv": honest["coverage.csv"]}))
+    assert CliRunner().invoke(app, words).output == f"Wrote {folder}\n"
+    assert not changed(honest, folder)

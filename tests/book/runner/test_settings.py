@@ -116,7 +116,7 @@ def test_the_guides_parameters_are_those_of_the_settings():
 )
 def test_a_committed_run_is_loaded_only_for_its_own_settings(given, folder, tmp_path):
     settings = Readability.parse(given | {"out_dir": tmp_path})
-    source = settings.open_run(settings.recorded()).source
+    source = settings.open_run().source
     assert (source and source.name) == folder
 
 
@@ -126,4 +126,4 @@ def test_a_committed_run_is_loaded_only_for_its_own_settings(given, folder, tmp_
 def test_a_named_run_is_never_computed(given):
     settings = Readability.parse(given)
     with pytest.raises(RunError, match="no such run"):
-        settings.open_run(settings.recorded())
+        settings.open_run()

@@ -1,19 +1,18 @@
 import shutil
-from concurrent.futures import Future
 
 import pandas as pd
 import pytest
-import torch
 from typer.testing import CliRunner
 
-from probebook.cli import app
-from probebook.storage import locations
 from probebook.storage.runs import load_run, new_run, save_run
+from probebook_book import cli
 from probebook_book.chapters.nonlinear import checks as experiments
+from probebook_book.cli import app
 from probebook_book.runner import verify as book
 from probebook_book.runner.checking.findings import Finding
 from probebook_book.runner.folders import run_folders
 from probebook_book.runner.locations import book_root
+from probebook_book.scorecard import table as scorecard
 
 DATA = book_root() / "data"
 
@@ -22,7 +21,6 @@ def test_an_experiment_is_executed_and_only_its_edited_cells_differ(
     tmp_path, edit, outcome, monkeypatch
 ):
     folder = shutil.copytree(DATA / "nonlinear", tmp_path / "data" / "nonlinear")
-    assert len(experiments.pages()) == 5
     monkeypatch.setattr(experiments, "pages", lambda: ["nonlinear-5-steering"])
     edit(folder, "exp5_flips.csv", 2, "probe", lambda value: value + 0.01)
     edit(folder, "exp5_flips.csv", 3, "probe", lambda value: value + 0.002)
@@ -44,29 +42,13 @@ def test_an_edited_scorecard_is_named_by_row(tmp_path):
     row = table.index[table["claim_holds"] == "no"][0]
     table.loc[row, "claim_holds"] = "yes"
     table.to_csv(data / "scorecard.csv", index=False)
-    (line,) = book.check_scorecard(data).details
+    (line,) = scorecard.check_scorecard(data).details
     assert line.startswith(f"data/scorecard.csv row {row + 1} ")
     assert line.endswith("claim_holds is yes, recomputed no")
 
 
 def test_every_committed_run_is_found():
     assert set(run_folders(DATA)) == {path.parent for path in DATA.glob("[!.]*/**/config.json")}
-
-
-def test_the_checks_keep_to_one_core_only_while_an_experiment_runs(monkeypatch, request):
-    before, experiment, threads = torch.get_num_threads(), Future(), []
-    request.addfinalizer(lambda: torch.set_num_threads(before))
-    torch.set_num_threads(2)
-
-    def check_folder(*_):
-        threads.append(torch.get_num_threads())
-        if len(threads) == 3:
-            experiment.set_result(Finding("ok", "nonlinear", "done"))
-        return [experiment]
-
-    monkeypatch.setattr(book, "_check_folder", check_folder)
-    book.check_runs(DATA)
-    assert threads[:3] == [1] * 3 and set(threads[3:]) == {2}
 
 
 def test_what_cannot_be_told_apart_from_a_run_fails(tmp_path, outcome):
@@ -84,10 +66,11 @@ def test_what_cannot_be_told_apart_from_a_run_fails(tmp_path, outcome):
     [("ok", (0, 0)), ("limit", (0, 0)), ("skipped", (0, 1)), ("FAILED", (1, 1))],
 )
 def test_exit_status_without_and_with_strict(monkeypatch, status, codes):
-    def verify(data, seed):
+    def check_runs(chapters, data, seed, jobs):
         return [Finding(status, data.name, f"seed {seed}", tuple("abcdefg"))]
 
-    monkeypatch.setattr(book, "verify", verify)
+    monkeypatch.setattr(book, "check_runs", check_runs)
+    monkeypatch.setattr(scorecard, "check_scorecard", lambda data: Finding("ok", "card", "right"))
     for options, code in zip(([], ["--strict"]), codes, strict=True):
         result = CliRunner().invoke(app, ["verify", "--seed", "7", *options])
         assert result.exit_code == code
@@ -95,7 +78,7 @@ def test_exit_status_without_and_with_strict(monkeypatch, status, codes):
 
 
 def test_no_runs_is_an_error_and_no_success(tmp_path, monkeypatch):
-    monkeypatch.setattr(locations, "book_root", lambda: tmp_path)
+    monkeypatch.setattr(cli, "book_root", lambda: tmp_path)
     result = CliRunner().invoke(app, ["verify"])
     assert result.exit_code == 1
     assert result.output == f"Error: {tmp_path / 'data'} holds no run to verify.\n"

@@ -74,9 +74,9 @@ def anchors(path):
                 yield f"{kind}-{''.join(text)}"
 
 
-def test_the_committed_file_is_what_the_runs_give_today(rows, monkeypatch):
-    monkeypatch.setattr(table, "all_rows", lambda: rows)
-    content = table.scorecard_csv()
+def test_the_committed_file_is_what_the_runs_give_today(rows, monkeypatch, tmp_path):
+    monkeypatch.setattr(table, "all_rows", lambda data: rows)
+    content = table.write_scorecard(tmp_path).read_bytes()
     assert content.startswith(b"source,claim,published,ours,low,high,reproduces,claim_holds,")
     today, committed = pd.read_csv(io.BytesIO(content)), pd.read_csv(DATA / "scorecard.csv")
     pd.testing.assert_frame_equal(committed, today, check_exact=False, rtol=1e-4, atol=2e-4)

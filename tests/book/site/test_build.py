@@ -39,12 +39,12 @@ def quick_run(folder, record=FINISHED):
         new_markdown_cell("The end.\n\n## Exercises\n\n1. Try."),
         new_markdown_cell(SOLUTION, metadata={"tags": ["solution"]}),
     ]
-    return notebook(folder / "one.ipynb", cells, papermill=record)
+    return notebook(folder / "words.ipynb", cells, papermill=record)
 
 
 @pytest.fixture
 def book(tmp_path):
-    """A book with the real configuration, whose one chapter needs an injected parameter."""
+    """A book with the real configuration, whose one page is given its chapter's committed run."""
 
     def book(solution="print('solved', 6 * 7)", prose="# Title"):
         root = tmp_path / "book"
@@ -54,9 +54,10 @@ def book(tmp_path):
         config = yaml.safe_load((book_root() / "_config.yml").read_text())
         sphinx = config["sphinx"]["config"]
         del config["bibtex_bibfiles"], sphinx["bibtex_reference_style"]
-        sphinx["probebook_parameters"] = {"notebooks/one": {"committed": "that-run"}}
         (root / "_config.yml").write_text(yaml.safe_dump(config))
-        parts = [{"caption": "Part", "chapters": [{"file": "notebooks/one"}, {"file": "book/one"}]}]
+        parts = [
+            {"caption": "Part", "chapters": [{"file": "notebooks/words"}, {"file": "book/one"}]}
+        ]
         contents = {"format": "jb-book", "root": "book/index", "parts": parts}
         (root / "_toc.yml").write_text(yaml.safe_dump(contents))
         cells = [
@@ -65,7 +66,7 @@ def book(tmp_path):
             new_code_cell(CODE),
             new_markdown_cell(SOLUTION.format(solution), metadata={"tags": ["solution"]}),
         ]
-        notebook(root / "notebooks" / "one.ipynb", cells)
+        notebook(root / "notebooks" / "words.ipynb", cells)
         return root
 
     return book
@@ -79,18 +80,18 @@ def test_a_failing_solution_or_a_broken_reference_fails_the_build_and_keeps_the_
     publish(tmp_path / "built", site)
     (site / "CNAME").write_text("earlier")
     build_site(site, book(), quick_run(tmp_path / "quick").parent)
-    good = (site / "notebooks" / "one.html").read_text()
+    good = (site / "notebooks" / "words.html").read_text()
     assert (site / "CNAME").read_text() == "earlier"
-    assert "shown that-run" in good and "../files/one/table.csv" in good
-    assert (site / "files" / "one" / "table.csv").read_text() == "a,b"
+    assert "shown words-ewt" in good and "../files/words/table.csv" in good
+    assert (site / "files" / "words" / "table.csv").read_text() == "a,b"
     assert "solved 42" in BeautifulSoup(good, "html.parser").select_one("article details").text
-    quick = (site / "notebooks" / "quick-one.html").read_text()
+    quick = (site / "notebooks" / "quick-words.html").read_text()
     assert "a quick finding" in quick and "61 seconds" in quick
     assert "a progress bar" not in quick and "Exercises" not in quick
     for fault in ({"solution": "assert False"}, {"prose": "# Title\n\n[link](absent.md)"}):
         with pytest.raises(BuildError):
             build_site(site, book(**fault))
-        assert (site / "notebooks" / "one.html").read_text() == good
+        assert (site / "notebooks" / "words.html").read_text() == good
 
 
 def test_a_folder_that_is_no_site_is_not_replaced(tmp_path):

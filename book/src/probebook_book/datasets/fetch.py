@@ -10,6 +10,7 @@ from pathlib import Path
 
 import requests
 
+from probebook.storage.atomic import check_writable
 from probebook.storage.locations import cache_folder
 from probebook.storage.sealed import file_digest
 
@@ -44,6 +45,7 @@ def fetch(
         raise DataError(f"{folder}/{name} is neither under PROBEBOOK_DATA nor in {downloads}.")
     import pooch  # Late, because in a notebook its import warns of missing widgets.
 
+    check_writable(downloads)
     try:
         return Path(pooch.retrieve(url, checksum, fname=name, path=downloads, progressbar=True))
     except (requests.RequestException, ValueError) as error:

@@ -4,11 +4,13 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from probebook.cli import app
 from probebook.storage.runs import load_run, new_run, save_run
+from probebook_book import cli
 from probebook_book.chapters.readability.settings import ReadabilitySettings
+from probebook_book.cli import app
 from probebook_book.runner import committed, reproduce
-from probebook_book.runner.launch import ChapterError, chapters
+from probebook_book.runner.launch import ChapterError
+from probebook_book.runner.locations import book_root, pages
 
 
 def probebook(*words):
@@ -49,6 +51,11 @@ def test_run_does_not_overwrite_a_notebook_or_a_page_of_the_users(tmp_path, name
     assert (tmp_path / name).read_text() == mine
 
 
+def test_run_writes_nothing_among_the_committed_runs():
+    result = probebook("run", "primer", "--out", book_root() / "data" / "mine")
+    assert "inside data/" in result.output and not (book_root() / "data" / "mine").exists()
+
+
 def test_run_does_not_replace_an_audit_with_another_chapter(tmp_path):
     save_run(new_run("audit", {}), tmp_path)
     assert "holds a run of 'audit'" in probebook("run", "primer", "--out", tmp_path).output
@@ -72,7 +79,7 @@ def test_no_value_of_a_repeated_option_is_dropped(words, name, tmp_path):
 
 
 def test_plain_papermill_stops_at_a_misspelt_name(tmp_path):
-    command = [sys.executable, "-m", "papermill", chapters()["readability"], "out.ipynb"]
+    command = [sys.executable, "-m", "papermill", pages()["readability"], "out.ipynb"]
     result = subprocess.run(
         [*command, "-p", "profle", "quick"], cwd=tmp_path, capture_output=True, text=True
     )
@@ -83,49 +90,49 @@ def test_plain_papermill_stops_at_a_misspelt_name(tmp_path):
 def test_reproduce_replaces_a_run_only_when_it_has_finished(tmp_path, monkeypatch):
     folder = tmp_path / "data" / "readability-mnist"
     save_run(new_run("readability", {"old": True}), folder)
-    monkeypatch.setattr(reproduce, "book_root", lambda: tmp_path)
+    monkeypatch.setattr(cli, "book_root", lambda: tmp_path)
 
-    def failing(chapter, parameters, out):
+    def failing(*arguments):
         raise ChapterError("stopped")
 
     monkeypatch.setattr(reproduce, "execute", failing)
     assert probebook("reproduce", "readability-mnist").exit_code == 1
     assert load_run(folder).config["settings"] == {"old": True}
     monkeypatch.setattr(
-        reproduce, "execute", lambda name, given, out: save_run(new_run(name, given), out)
+        reproduce, "execute", lambda name, given, out, _: save_run(new_run(name, given), out)
     )
     assert probebook("reproduce", "readability-mnist").exit_code == 0
-    assert load_run(folder).config["settings"] == {"dataset": "mnist", "recompute": True}
+    assert load_run(folder).config["settings"] == {"dataset": "mnist", "redo": "readability-mnist"}
 
 
-def test_reproduce_keeps_the_named_sentiment_run_and_those_that_were_missing(tmp_path, monkeypatch):
-    def chapter(name, given, out):
+def test_reproduce_keeps_the_named_part_of_a_chapters_runs(tmp_path, monkeypatch):
+    def chapter(name, given, out, _):
         for folder in ("pretrained", "random-0", "layer0/pretrained", "layer0/random-1"):
             save_run(new_run(name, {"folder": folder, "redo": given["redo"]}), out / folder)
 
-    monkeypatch.setattr(reproduce, "book_root", lambda: tmp_path)
+    monkeypatch.setattr(cli, "book_root", lambda: tmp_path)
     monkeypatch.setattr(reproduce, "execute", chapter)
     for name in ("pretrained", "random"):
         save_run(new_run("sentiment", {"old": 1}), tmp_path / "data" / f"sentiment-imdb-{name}")
-    assert probebook("reproduce", "sentiment-imdb-random").exit_code == 0
+    assert probebook("reproduce", "sentiment-imdb-random", "sentiment-imdb-layer0").exit_code == 0
     kept = {path.parent.name: load_run(path.parent) for path in tmp_path.rglob("config.json")}
     assert {name: tuple(run.config["settings"].values()) for name, run in kept.items()} == {
         "sentiment-imdb-random": ("random-0", "sentiment-imdb-random"),
         "sentiment-imdb-pretrained": (1,),
-        "pretrained": ("layer0/pretrained", "sentiment-imdb-random"),
-        "random-1": ("layer0/random-1", "sentiment-imdb-random"),
+        "pretrained": ("layer0/pretrained", "sentiment-imdb-layer0"),
+        "random-1": ("layer0/random-1", "sentiment-imdb-layer0"),
     }
 
 
 def test_further_seeds_are_kept_slim_and_never_loaded_as_the_chapters_run(tmp_path, monkeypatch):
-    def chapter(name, given, out):
+    def chapter(name, given, out, _):
         run = new_run(name, ReadabilitySettings.parse(given).recorded())
         names = ["tuning.csv", "conformal_sets.csv.gz", "figures/a.png"]
         names += [f"checkpoints/epoch-{epoch}.safetensors" for epoch in (10, 20)]
         run.files = dict.fromkeys(names, b"")
         save_run(run, out)
 
-    for module in (reproduce, committed):
+    for module in (cli, committed):
         monkeypatch.setattr(module, "book_root", lambda: tmp_path)
     monkeypatch.setattr(reproduce, "execute", chapter)
     assert probebook("reproduce", "readability-mnist-seeds").exit_code == 0
@@ -135,4 +142,4 @@ def test_further_seeds_are_kept_slim_and_never_loaded_as_the_chapters_run(tmp_pa
     ]
     assert set(load_run(min(kept)).files) == {"tuning.csv", "checkpoints/epoch-20.safetensors"}
     settings = ReadabilitySettings.parse({"seed": 44, "out_dir": tmp_path / "out"})
-    assert settings.open_run(settings.recorded()).fresh
+    assert settings.open_run().fresh
