@@ -5,7 +5,7 @@ import pandas as pd
 
 from probebook import extract
 from probebook.storage.runs import load_run
-from probebook_book.chapters.readability.pipeline import checkpoint_file
+from probebook_book.chapters.readability.records import checkpoint_file
 from probebook_book.compact_vit import vit
 from probebook_book.datasets.fetch import fetch
 from probebook_book.datasets.images import load_images

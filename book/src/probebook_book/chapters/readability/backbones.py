@@ -6,7 +6,7 @@ import pandas as pd
 
 from probebook.storage.runs import Run
 from probebook_book.chapters.readability.evidence import Evidence
-from probebook_book.chapters.readability.pipeline import checkpoint_file
+from probebook_book.chapters.readability.records import checkpoint_file
 from probebook_book.runner.committed import committed_runs
 
 FURTHER_SEEDS = (44, 45, 46, 47)

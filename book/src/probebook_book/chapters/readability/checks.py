@@ -1,46 +1,43 @@
-"""Check a readability run: its statistics, and its checkpoints and linear heads on raw images."""
+"""Check a readability run: its sets, and its checkpoints and linear heads on raw images."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from probebook.storage.runs import Run
-from probebook_book.chapters.readability import comparisons, uncertainty
-from probebook_book.chapters.readability.pipeline import checkpoint_file, probe_name, split_images
+from probebook_book.chapters.readability.records import (
+    PREDICTIONS,
+    SETS,
+    checkpoint_file,
+    linear_head,
+    probe_name,
+)
 from probebook_book.chapters.readability.settings import LINEAR, ReadabilitySettings
+from probebook_book.chapters.readability.splits import split_images
 from probebook_book.datasets.fetch import DataError
 from probebook_book.datasets.images import Images
 from probebook_book.runner.checking import sampling
 from probebook_book.runner.checking.boundary import disagreements
 from probebook_book.runner.checking.findings import Finding, Unavailable, attempt
-from probebook_book.runner.checking.tables import as_stored, differences, place
+from probebook_book.runner.checking.tables import differences, place
 
 IMAGES = 1000  # at each checkpoint, drawn evenly
 DOUBTFUL = 5  # more for each linear head
-_PREDICTIONS, _SETS = "predictions.csv.gz", "conformal_sets.csv.gz"
 
 
 def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     """The findings on one run."""
-    settings = ReadabilitySettings.model_validate(run.config["settings"])
+    settings = ReadabilitySettings.of(run)
     images = cache(partial(at_hand, partial(split_images, settings), settings.dataset))
-    yield attempt(
-        name,
-        "accuracies, paired tests and verdicts follow from the predictions",
-        lambda: _statistics(run, name, settings),
-    )
     if slim := run.config.get("slim"):
         limit = "the checkpoints before the last, and all conformal tables, as they keep no sets"
         yield Finding("limit", "slim runs", limit)
     else:
-        yield attempt(
-            name,
-            "coverage follows from the conformal sets, and each holds its head's prediction",
-            lambda: chain(_coverage(run, name), _sets(run, name)),
-        )
+        claim = "each conformal set holds its head's prediction"
+        yield attempt(name, claim, lambda: _sets(run, name))
     epochs = settings.checkpoints[-1:] if slim else settings.checkpoints
     yield attempt(
         name,
@@ -69,47 +66,22 @@ def at_hand(split: Callable[..., dict[str, Images]], dataset: str) -> dict[str, 
         raise Unavailable(f"{error} {hint}") from error
 
 
-def _statistics(run: Run, name: str, settings: ReadabilitySettings) -> Iterator[str]:
-    predictions = run.table(_PREDICTIONS)
-    results = as_stored(comparisons.head_results(run.table("tuning.csv"), predictions))
-    resampling = settings.bootstrap_draws, settings.seed
-    tests = as_stored(comparisons.paired_tests(results, predictions, *resampling))
-    verdicts = comparisons.verdicts(tests, settings.margin)
-    tables = {"head_results.csv": results, "paired_tests.csv": tests, "verdicts.csv": verdicts}
-    return _stored(run, name, tables)
-
-
-def _coverage(run: Run, name: str) -> Iterator[str]:
-    sets, last = run.table(_SETS), run.table("verdicts.csv").iloc[-1]
-    tables = {
-        "conformal_results.csv": uncertainty.conformal_results(sets),
-        "conformal_class_coverage.csv": uncertainty.class_coverage(sets, last),
-        "conformal_examples.csv": uncertainty.conformal_examples(sets),
-    }
-    return _stored(run, name, tables)
-
-
-def _stored(run: Run, name: str, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
-    for file, table in tables.items():
-        yield from differences(f"{name}/{file}", run.table(file), as_stored(table))
-
-
 def _sets(run: Run, name: str) -> Iterator[str]:
     """Every score ranks the most probable class first, so this reaches the nonlinear heads too."""
-    predictions, sets = run.table(_PREDICTIONS), run.table(_SETS)
-    ids, file = pd.Index(predictions["id"]), f"{name}/{_PREDICTIONS}"
+    predictions, sets = run.table(PREDICTIONS), run.table(SETS)
+    ids, file = pd.Index(predictions["id"]), f"{name}/{PREDICTIONS}"
     for (epoch, head), part in sets.groupby(["epoch", "head"], sort=False):
         probe = probe_name(epoch, "tuned", head)
         rows = predictions[["id", "label", probe]].iloc[ids.get_indexer(part["id"])]
         keys = ["id", "label"]
-        yield from differences(f"{name}/{_SETS}", part[keys], rows[keys])
+        yield from differences(f"{name}/{SETS}", part[keys], rows[keys])
         # Classes of equal probability share these two scores, so no tie can separate them.
         bits = part.filter(regex="^(lac|rank)@").to_numpy()
         lacking = (bits > 0) & (bits >> rows[[probe]].to_numpy() & 1 == 0)
         for row in np.flatnonzero(lacking.any(axis=1)).tolist():
             yield (
                 f"{place(file, rows, row)}: {probe} is {rows[probe].iloc[row]}, "
-                f"which a set in {_SETS} row {part.index[row] + 1} leaves out"
+                f"which a set in {SETS} row {part.index[row] + 1} leaves out"
             )
 
 
@@ -119,7 +91,7 @@ def label_mismatches(run: Run, name: str, images: dict[str, Images]) -> Iterator
         if run.config["data"][part] != each.digest():
             yield f"{name}/config.json: data.{part} is not the digest of the {part} images"
     truth = pd.DataFrame({"id": images["test"].ids, "label": images["test"].labels})
-    yield from differences(f"{name}/{_PREDICTIONS}", run.table(_PREDICTIONS)[list(truth)], truth)
+    yield from differences(f"{name}/{PREDICTIONS}", run.table(PREDICTIONS)[list(truth)], truth)
 
 
 def _predictions(
@@ -132,7 +104,7 @@ def _predictions(
 ) -> Iterator[str]:
     from probebook_book.compact_vit import vit
 
-    predictions, weights = run.table(_PREDICTIONS), run.arrays("linear_heads.safetensors")
+    predictions = run.table(PREDICTIONS)
     shape = vit.Architecture(**run.config["architecture"])
     kinds = list(product(("untuned", "tuned"), (head for head in LINEAR if head in settings.heads)))
     for epoch in epochs:
@@ -143,9 +115,7 @@ def _predictions(
         rows = np.unique(np.concatenate(drawn))
         Z = vit.embed(run.arrays(checkpoint_file(epoch)), shape, test.pixels[rows], "cpu")
         for probe in probes:
-            mean, scale, coef, intercept = (
-                weights[f"{probe}.{key}"] for key in ("mean", "scale", "coef", "intercept")
-            )
+            mean, scale, coef, intercept = linear_head(run, probe)
             scores = ((Z - mean) / scale) @ coef.T + intercept
-            file, sample = f"{name}/{_PREDICTIONS}", predictions.iloc[rows]
+            file, sample = f"{name}/{PREDICTIONS}", predictions.iloc[rows]
             yield from disagreements(file, sample, probe, scores)

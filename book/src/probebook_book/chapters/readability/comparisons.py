@@ -9,7 +9,7 @@ from probebook.metrics.intervals import proportion
 from probebook.metrics.paired import PairedTest, detectable_gain, holm, paired_test
 from probebook.metrics.rulings import ruling
 from probebook.probes.selection import first_best
-from probebook_book.chapters.readability.pipeline import probe_name
+from probebook_book.chapters.readability.records import probe_name
 from probebook_book.chapters.readability.settings import LINEAR
 
 VERDICTS = {
@@ -73,9 +73,7 @@ def verdict_table(strict: pd.DataFrame, margin: float) -> pd.DataFrame:
     return table
 
 
-def paired_tests(
-    results: pd.DataFrame, predictions: pd.DataFrame, draws: int, seed: int
-) -> pd.DataFrame:
+def paired_tests(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """The chapter's ``paired_tests.csv``, recomputed for ``verify`` and the scorecard."""
     table, outcomes = pairs(results), []
     for pair in table.itertuples():

@@ -23,8 +23,7 @@ class Evidence:
         self.n, self.last = self.settings["n_test"], self.settings["checkpoints"][-1]
         self.predictions = self.run.table("predictions.csv.gz")
         self.results = comparisons.head_results(self.run.table("tuning.csv"), self.predictions)
-        self.resampling = {"draws": self.settings["bootstrap_draws"], "seed": self.settings["seed"]}
-        self.tests = comparisons.paired_tests(self.results, self.predictions, **self.resampling)
+        self.tests = comparisons.paired_tests(self.results, self.predictions)
         self.verdicts = comparisons.verdicts(self.tests, self.settings["margin"]).set_index("epoch")
         self.geometry = self.run.table("readability_metrics.csv").set_index("epoch")
 

@@ -1,4 +1,4 @@
-"""Check the DINOv2 run: its statistics, and the model and its linear heads on raw images."""
+"""Check the DINOv2 run: the model and its linear heads on raw images."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -9,12 +9,11 @@ from probebook.storage.runs import Run
 from probebook_book.chapters.readability.checks import at_hand, label_mismatches
 from probebook_book.chapters.readability.dinov2 import design as names
 from probebook_book.chapters.readability.dinov2.design import LINEAR_HEAD, Design, probe_name
-from probebook_book.chapters.readability.dinov2.statistics import restated
+from probebook_book.chapters.readability.records import PREDICTIONS, WEIGHTS
 from probebook_book.datasets.images import Images
 from probebook_book.runner.checking import sampling
 from probebook_book.runner.checking.boundary import LOGIT_TOLERANCE, disagreements
 from probebook_book.runner.checking.findings import Finding, Unavailable, attempt
-from probebook_book.runner.checking.tables import differences, line_differences
 
 IMAGES = 64  # drawn evenly
 DOUBTFUL = 16  # more for the last block, whose accuracy stands beside the paper's
@@ -23,9 +22,7 @@ DOUBTFUL = 16  # more for the last block, whose accuracy stands beside the paper
 def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     """The findings on the run."""
     design = Design(**run.config["settings"])
-    images = cache(partial(at_hand, design.images, design.dataset))
-    claim = "accuracies, verdicts and the summary follow from the predictions"
-    yield attempt(name, claim, lambda: _statistics(run, name))
+    images = cache(partial(at_hand, design.split, design.dataset))
     claim = f"the splits, and every id and label, are those of {design.dataset}"
     yield attempt(name, claim, lambda: label_mismatches(run, name, images()))
     claim = (
@@ -39,19 +36,11 @@ def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     yield Finding("limit", name, limit)
 
 
-def _statistics(run: Run, name: str) -> Iterator[str]:
-    again = restated(run)
-    for file in ("head_results.csv", "verdicts.csv"):
-        yield from differences(f"{name}/{file}", run.table(file), again.table(file))
-    summaries = (each.files["summary.md"] for each in (run, again))
-    yield from line_differences(f"{name}/summary.md", *summaries)
-
-
 def _predictions(
     run: Run, name: str, design: Design, test: Images, rng: np.random.Generator
 ) -> Iterator[str]:
     """Any processor can compute in float32, so allow for how far the run found that to differ."""
-    predictions, weights = run.table(names.PREDICTIONS), run.arrays(names.WEIGHTS)
+    predictions, weights = run.table(PREDICTIONS), run.arrays(WEIGHTS)
     rounding, layers = (
         run.table(names.ROUNDING).set_index("layer"),
         run.table("tuning.csv")["layer"],
@@ -66,7 +55,7 @@ def _predictions(
         probe = probe_name(layer, LINEAR_HEAD)
         scores = Z[:, layer] @ weights[f"{probe}.coef"].T + weights[f"{probe}.intercept"]
         tolerance = LOGIT_TOLERANCE + 2 * rounding.loc[layer, "drift"]
-        file = f"{name}/{names.PREDICTIONS}"
+        file = f"{name}/{PREDICTIONS}"
         yield from disagreements(file, sample, probe, scores, tolerance, excusable=0.5)
 
 

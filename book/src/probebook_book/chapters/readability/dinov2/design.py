@@ -1,13 +1,14 @@
 """The model, the images and the file names of the DINOv2 run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from probebook_book.chapters.readability.pipeline import split_images
 from probebook_book.chapters.readability.settings import ReadabilitySettings
+from probebook_book.chapters.readability.splits import split_images
 from probebook_book.datasets.images import Images
 
 NAME, KIND = "readability-dinov2", "dinov2"  # in data/, and as config.json's "chapter"
-PREDICTIONS, WEIGHTS, ROUNDING = "predictions.csv.gz", "linear_heads.safetensors", "rounding.csv"
+ROUNDING = "rounding.csv"
 LINEAR_HEAD = "logistic"
 
 
@@ -26,7 +27,12 @@ class Design:
     seed: int = 43
     margin: float = 0.002
 
-    def images(self, download: bool = True) -> dict[str, Images]:
+    @cached_property
+    def images(self) -> dict[str, Images]:
+        """The parts of ``split``, which are loaded when they are first asked for."""
+        return self.split()
+
+    def split(self, download: bool = True) -> dict[str, Images]:
         """The fitting, validation and test images, drawn as for the compact transformer."""
         names = ("dataset", "n_fit", "n_validation", "n_test", "seed")
         given = {name: getattr(self, name) for name in names} | {"n_train": self.n_fit}

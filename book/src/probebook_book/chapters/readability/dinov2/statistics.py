@@ -1,7 +1,6 @@
 """What follows from the DINOv2 run's predictions: accuracies, and a verdict for each block."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 import pandas as pd
 
@@ -9,35 +8,23 @@ from probebook.metrics.intervals import proportion
 from probebook.metrics.paired import holm, paired_test
 from probebook.metrics.rulings import ruling
 from probebook.probes.selection import first_best
-from probebook.storage.runs import Run, load_run
+from probebook.storage.runs import Run
 from probebook_book.chapters.readability.comparisons import verdict_table
-from probebook_book.chapters.readability.dinov2.design import (
-    LINEAR_HEAD,
-    NAME,
-    PREDICTIONS,
-    probe_name,
-)
-from probebook_book.runner.locations import book_root
+from probebook_book.chapters.readability.dinov2.design import LINEAR_HEAD, probe_name
+from probebook_book.chapters.readability.records import PREDICTIONS
+from probebook_book.runner.chapter import Tables
+from probebook_book.runner.checking.tables import as_stored
 
 
-def committed(data: Path | None = None) -> Run | None:
-    """The run in ``data``, by default the book's, with its statistics recomputed."""
-    folder = (data or book_root() / "data") / NAME
-    return restated(load_run(folder)) if folder.exists() else None
-
-
-def restated(run: Run) -> Run:
-    """A copy of ``run`` whose statistics and summary follow from its records."""
-    run = Run(run.config, dict(run.files), run.source)
-    predictions = run.table(PREDICTIONS)
+def tables(run: Run) -> Tables:
+    """The run's statistics and its summary."""
+    design, predictions = run.config["settings"], run.table(PREDICTIONS)
     right = predictions.eq(predictions["label"], axis=0)
-    results = run.put_table("head_results.csv", _head_results(run.table("tuning.csv"), right))
-    margin = run.config["settings"]["margin"]
-    verdicts = run.put_table("verdicts.csv", _verdicts(results, right, margin))
-    title = "# The strict comparison on {dataset}, by block of {model}"
-    blocks = title.format(**run.config["settings"]), verdicts.to_markdown(index=False)
-    run.files["summary.md"] = ("\n\n".join(blocks) + "\n").encode()
-    return run
+    results = as_stored(_head_results(run.table("tuning.csv"), right))
+    verdicts = as_stored(_verdicts(results, right, design["margin"]))
+    title = "# The strict comparison on {dataset}, by block of {model}".format(**design)
+    summary = f"{title}\n\n{verdicts.to_markdown(index=False)}\n"
+    return {"head_results.csv": results, "verdicts.csv": verdicts, "summary.md": summary.encode()}
 
 
 def _head_results(tuning: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
