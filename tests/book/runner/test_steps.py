@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import pytest
 
-from probebook.storage.runs import load_run, save_run
+from probebook.storage.runs import load_run, new_run, save_run
 from probebook_book.runner import committed
 from probebook_book.runner.cells import run_cell
 from probebook_book.runner.settings import StudySettings
@@ -112,6 +112,17 @@ def test_a_stopped_run_resumes_unless_its_code_was_edited(page):
     assert names["layers"] == [2] and names["scores"]["score"].tolist() == [4.66667, 10, 18]
     names["run"].forget()
     assert page()["layers"] == [0, 1, 2]
+
+
+def test_a_step_does_not_resume_after_other_calls_of_an_earlier_one(page):
+    assert page()["counted"] == 3 and page(("(0, 1, 2)", "(0, 1)"))["counted"] == 2
+
+
+def test_a_run_that_only_nests_loaded_ones_has_computed_nothing(page, folder):
+    for names, computed in ((page(), False), (page(size=5), True)):
+        whole = names["settings"].with_steps(new_run("toy", {}))
+        whole.nest({"part": names["run"]})
+        assert whole.computed == computed and "part/scores.csv" in whole.files
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,9 @@ class ChapterRun(Run):
 
     @property
     def computed(self) -> bool:
-        """Whether it holds a record that is not committed."""
-        return self.fresh or bool(self.edited) or any(run.computed for run in self._nested)
+        """Whether it holds a record that is not committed. One that only nests has none itself."""
+        own = self.fresh and bool(self._loops or not self._nested)
+        return own or bool(self.edited) or any(run.computed for run in self._nested)
 
     @property
     def taken(self) -> dict[str, str]:
@@ -145,6 +146,7 @@ class ChapterRun(Run):
         key = sealed.key(
             about={k: self.config.get(k) for k in ("settings", "versions", "data", "model")},
             code=[self._loops[each].code for each in (*earlier, name)],
+            earlier_calls=[[*self._loops[each].calls] for each in earlier],
             packages=[_source_digest(probebook.__name__), _source_digest(self.home)],
         )
         folder = cache_folder() / "steps" / self.config["chapter"] / f"{name}-{key}"
