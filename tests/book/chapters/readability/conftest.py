@@ -1,5 +1,8 @@
+from functools import cache
+
 import pytest
 
+from probebook_book.datasets import images
 from probebook_book.runner.cells import run_visible_cells
 
 SMALL = {
@@ -13,14 +16,16 @@ SMALL = {
     "bootstrap_draws": 100,
     "jobs": 1,
 }
+_sample = cache(images._sample)
 
 
 @pytest.fixture(scope="module")
-def chapter(tmp_path_factory):
+def chapter(workshop):
     """Run the chapter's visible cells on a few images, and return the names that they define."""
+    workshop.patch.setattr(images, "_sample", _sample)
 
-    def chapter(until="", **parameters):
-        given = SMALL | {"out_dir": tmp_path_factory.mktemp("run")} | parameters
-        return run_visible_cells("readability", until, **given)
+    def chapter(until="", edit=str, **parameters):
+        given = SMALL | {"out_dir": workshop.out} | parameters
+        return run_visible_cells("readability", until, edit, **given)
 
     return chapter

@@ -1,40 +1,27 @@
 import re
-from functools import cache
 
 import numpy as np
 import pytest
 
 from probebook.storage.runs import load_run, save_run
 from probebook_book.chapters.readability import checks as readability
-from probebook_book.chapters.readability import comparisons, uncertainty
 from probebook_book.chapters.readability.backbones import slim
+from probebook_book.chapters.readability.chapter import tables
 from probebook_book.compact_vit import vit
 from probebook_book.datasets import images
+from probebook_book.runner.chapter import put_tables
+from probebook_book.runner.locations import book_root
 
 RUN, PREDICTIONS = "readability-small", "predictions.csv.gz"
 
 
 def restate(run):
-    """Write the statistics that follow from the run's records, as the chapter does."""
-    s, keep = run.config["settings"], run.put_table
-    predictions, sets = run.table(PREDICTIONS), run.table("conformal_sets.csv.gz")
-    results = keep(
-        "head_results.csv", comparisons.head_results(run.table("tuning.csv"), predictions)
-    )
-    tests = comparisons.paired_tests(results, predictions, s["bootstrap_draws"], s["seed"])
-    verdicts = keep(
-        "verdicts.csv", comparisons.verdicts(keep("paired_tests.csv", tests), s["margin"])
-    )
-    keep("conformal_results.csv", uncertainty.conformal_results(sets))
-    keep("conformal_class_coverage.csv", uncertainty.class_coverage(sets, verdicts.iloc[-1]))
-    keep("conformal_examples.csv", uncertainty.conformal_examples(sets))
+    put_tables(run, tables(run))
 
 
 @pytest.fixture(scope="module")
 def honest(workshop, chapter):
-    workshop.patch.setattr(images, "_sample", cache(images._sample))
-    study = chapter(n_test=300, coverage="0.2,0.9")["study"]
-    save_run(study.run, workshop.data / RUN)
+    save_run(chapter(n_test=300, coverage="0.2,0.9")["run"], workshop.data / RUN)
     return workshop.data
 
 
@@ -59,6 +46,13 @@ def test_an_honest_run_passes_and_nothing_is_written(data, outcome, tmp_path):
     assert len(result.passed) == 5 and not result.failed and not result.skipped
     assert "weights are not kept" in result.text
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+
+def test_the_visible_cells_compute_every_record(honest):
+    committed = load_run(book_root() / "data" / "readability-mnist").files
+    records = {name for name in committed if not name.startswith(("figures/", "checkpoints/"))}
+    expected = records - {"summary.md"} | {"checkpoints/epoch-01.safetensors"}
+    assert load_run(honest / RUN).files.keys() == expected
 
 
 def test_an_edited_accuracy_is_named_by_file_and_row(data, edit, outcome):
