@@ -9,7 +9,7 @@ import numpy as np
 
 from probebook.auditing.pipeline import Audit
 from probebook.auditing.probe import by_name
-from probebook.auditing.settings import AuditSettings
+from probebook.auditing.settings import AFTERWARDS, AuditSettings
 from probebook.inputs.examples import Examples, InputError, check_examples
 from probebook.settings import SettingsError
 
@@ -123,7 +123,7 @@ def audit_file(file: str | Path, **options: Any) -> Audit:
     ...     audit_file(f"{folder}/features.npz", task="regression").verdict
     'nonlinear'
     """
-    if unused := options.keys() & {"out_dir", "apply_to", "compare_with"}:
+    if unused := options.keys() & AFTERWARDS:
         raise SettingsError(
             f"Parameter {min(unused)} is the chapter's. Use the result's save, probe or compare."
         )

@@ -1,12 +1,13 @@
 """The parameters of an audit."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from probebook.settings import Listed, Scheduler, Seed, Settings
-from probebook.storage.runs import check_replaceable
+from probebook.storage.runs import check_inputs_stay, check_replaceable
 
 
 def _name(value: object) -> object:
@@ -24,6 +25,7 @@ Names = Annotated[
     tuple[Name, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)
 ]
 Margin = Annotated[float, Field(gt=0, lt=0.5)]
+AFTERWARDS = {"out_dir", "apply_to", "compare_with"}  # what the chapter does with a finished audit
 
 
 class AuditSettings(Settings):
@@ -111,9 +113,26 @@ class AuditSettings(Settings):
     @classmethod
     def _fill(cls, values: dict[str, Any]) -> Self:
         settings = cls(**values)
-        if settings.file or settings.out_dir:
-            check_replaceable(settings.destination(), cls.chapter)
+        if settings.out_dir:
+            settings._check_destination()
         return settings
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        """Unlike ``audit_file``, the chapter saves a file's audit even without ``out_dir``."""
+        settings = super().from_notebook(namespace)
+        if settings.file and not settings.out_dir:
+            settings._check_destination()
+        return settings
+
+    def _check_destination(self) -> None:
+        check_replaceable(self.destination(), self.chapter)
+        inputs = self.file, self.test, self.apply_to, self.compare_with
+        check_inputs_stay(self.destination(), inputs)
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given and that ``audit_file`` takes beside its file."""
+        return {name: getattr(self, name) for name in self.model_fields_set - AFTERWARDS - {"file"}}
 
     def destination(self) -> Path:
         """Where results go: ``out_dir``, or else ``out/audit``."""

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from probebook.inputs.examples import Examples, check_examples
 from probebook_book.compact_vit.committed import sample_features
 
 
-def odd_or_even(count: int) -> Examples:
+def odd_or_even(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Packaged MNIST digits, as the class token after each block of the committed, trained ViT."""
     Z, digits = sample_features(count)
-    return check_examples(Z, np.where(digits % 2, "odd", "even"))
+    return Z, np.where(digits % 2, "odd", "even")
