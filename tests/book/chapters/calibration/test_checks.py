@@ -1,29 +1,25 @@
 import pytest
 
 from probebook.storage.runs import save_run
-from probebook_book.chapters.calibration import rates
-from probebook_book.chapters.calibration import trials as calibration
-from probebook_book.chapters.calibration.settings import CalibrationSettings
-from probebook_book.chapters.calibration.worlds import WORLDS
+from probebook_book.chapters.calibration import worlds
+from probebook_book.chapters.calibration.chapter import tables
+from probebook_book.chapters.calibration.target_worlds import BY_CHAPTER
+from probebook_book.runner.cells import run_visible_cells
+from probebook_book.runner.chapter import put_tables
 
 RUN, TRIALS = "calibration-small", "trials.csv.gz"
 
 
 def restate(run):
-    for table in (rates.outcomes, rates.error_rates, rates.coverage):
-        run.put_table(f"{table.__name__}.csv", table(run.table(TRIALS)))
+    put_tables(run, tables(run))
 
 
 @pytest.fixture(scope="module")
 def honest(workshop):
-    for name in WORLDS.keys() - {"duplicates"}:
-        workshop.patch.delitem(WORLDS, name)
-    targets = [target for target in rates.TARGETS if target[0] in WORLDS]
-    workshop.patch.setattr(rates, "TARGETS", targets)
-    given = {"cheap_draws": 1, "jobs": 1, "out_dir": workshop.out}
-    settings = CalibrationSettings.parse(given)
-    run = settings.open_run(settings.recorded())
-    calibration.run_trials(run, settings)
+    one_kind = {"duplicates": worlds.WORLDS["duplicates"]}
+    workshop.patch.setattr(worlds, "WORLDS", one_kind)
+    workshop.patch.setitem(BY_CHAPTER, "calibration", one_kind)
+    run = run_visible_cells("calibration", cheap_draws=1, jobs=1, out_dir=workshop.out)["run"]
     restate(run)
     save_run(run, workshop.data / RUN)
     return workshop.data
@@ -31,13 +27,13 @@ def honest(workshop):
 
 def test_an_honest_run_passes(data, outcome):
     result = outcome(data)
-    assert len(result.passed) == 3 and not result.failed
+    assert len(result.passed) == 4 and not result.failed
 
 
 def test_an_edited_rate_and_a_dropped_trial_are_caught(data, edit, forge, outcome):
     edit(data / RUN, "error_rates.csv", 0, "high", lambda value: value / 2)
     forge(data / RUN, lambda run: run.config["settings"].update(cheap_draws=2))
-    dropped, rate = outcome(data).failed
+    rate, dropped = outcome(data).failed
     assert "does not hold the draws 0 to 1 of duplicates" in dropped
     assert "error_rates.csv row 1 (world=duplicates, draws=1): high" in rate
 

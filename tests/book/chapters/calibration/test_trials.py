@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from probebook.storage.runs import new_run
 from probebook_book.chapters.calibration import rules, worlds
 from probebook_book.chapters.calibration import trials as calibration
-from probebook_book.chapters.calibration.settings import CalibrationSettings
+from probebook_book.runner.cells import run_visible_cells
+from probebook_book.runner.steps import EditError
 
 
 def normal(*shape):
@@ -33,14 +33,17 @@ def test_a_trial_finds_the_true_gap_and_the_usual_rule_falls_for_groups():
     assert groups["usual"] in ("linear", "nonlinear") and groups["verdict"] != groups["usual"]
 
 
-def test_a_finished_trial_is_kept_for_its_own_settings_only(monkeypatch):
-    calls = []
-    monkeypatch.setattr(calibration, "trial", lambda *given: calls.append(given) or {"x": 1})
-    for draws, seed in ((1, 0), (2, 0), (2, 1)):
-        settings = CalibrationSettings(cheap_draws=draws, costly_draws=draws, seed=seed, jobs=1)
-        trials = calibration.run_trials(new_run("calibration", {}), settings)
-        assert len(trials) == len(worlds.WORLDS) * draws
-    assert len(calls) == len(set(calls)) == len(worlds.WORLDS) * 4
+@pytest.mark.parametrize("page", ["calibration", "regression"])
+def test_the_committed_trials_are_loaded_unless_their_function_is_edited(page):
+    def run(seed):
+        def edit(cell):  # The example of one audit takes seconds, and no trial depends on it.
+            return cell.replace("probebook.audit(Z, y,", "dict(").replace("seed=draw", seed)
+
+        return run_visible_cells(page, edit=edit)["run"]
+
+    assert not run("seed=draw").computed
+    with pytest.raises(EditError, match="trial"):
+        run("seed=0")
 
 
 def test_the_stepped_label_leaves_its_line_in_half_of_the_band():

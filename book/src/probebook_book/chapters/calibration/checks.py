@@ -1,4 +1,4 @@
-"""Check the calibration run: its rates, each trial's verdict, and a few trials from their seeds."""
+"""Check the calibration run: each trial's verdict, and a few trials from their seeds."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,6 @@ import pandas as pd
 
 from probebook.auditing.verdicts import decide
 from probebook.storage.runs import Run
-from probebook_book.chapters.calibration import rates
 from probebook_book.chapters.calibration import trials as calibration
 from probebook_book.chapters.calibration.settings import CalibrationSettings, RegressionSettings
 from probebook_book.chapters.calibration.target_worlds import BY_CHAPTER, KINDS_OF_DATA
@@ -36,11 +35,11 @@ _REPEATED = 4
 def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     """The findings on one run."""
     kind = RegressionSettings if run.config["chapter"] == "regression" else CalibrationSettings
-    settings = kind.model_validate(run.config["settings"])
+    settings = kind.of(run)
     yield attempt(
         name,
-        "no trial is missing, each verdict follows from its row, and the rates from the trials",
-        lambda: _statistics(run, name, settings),
+        "no trial is missing, and each verdict follows from its row",
+        lambda: _verdicts(run, name, settings),
     )
     yield attempt(
         name,
@@ -50,7 +49,7 @@ def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     yield Finding("limit", name, "the other trials")
 
 
-def _statistics(run: Run, name: str, settings: CalibrationSettings) -> Iterator[str]:
+def _verdicts(run: Run, name: str, settings: CalibrationSettings) -> Iterator[str]:
     trials, file = run.table(_TRIALS), f"{name}/{_TRIALS}"
     for world, kind in BY_CHAPTER[settings.chapter].items():
         count = settings.costly_draws if kind.costly else settings.cheap_draws
@@ -63,9 +62,6 @@ def _statistics(run: Run, name: str, settings: CalibrationSettings) -> Iterator[
         if row["verdict"] != verdict:
             where = place(file, trials, number)
             yield f"{where}: verdict is {row['verdict']}, recomputed {verdict}"
-    for recompute in (rates.outcomes, rates.error_rates, rates.coverage):
-        each = f"{recompute.__name__}.csv"
-        yield from differences(f"{name}/{each}", run.table(each), as_stored(recompute(trials)))
 
 
 def _again(

@@ -1,6 +1,6 @@
 """Seeded data sets whose right verdict is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -40,7 +40,7 @@ class World:
     ``"drift"``. Data without one is clean, unless it has ``heavy`` tails, which merit a warning.
     """
 
-    title: str
+    title: str = field(compare=False)  # No trial depends on it.
     truth: str
     n: int
     width: int
