@@ -8,7 +8,7 @@ from probebook import intervene
 from probebook.interventions.verdicts import ONLY_LABEL
 from probebook_book.chapters.interventions import networks
 from probebook_book.chapters.interventions.kinds import KINDS, draw_question
-from probebook_book.chapters.interventions.trials import WARNINGS, rates, run_trials
+from probebook_book.chapters.interventions.trials import WARNINGS, rates, trial
 
 EXPECTED = {
     "first": lambda t: t[0] > 0,
@@ -42,9 +42,9 @@ def test_a_network_follows_its_rule_exactly(rule, tmp_path):
     ],
 )
 def test_a_known_answer_is_found_or_doubted(kind, verdicts, warnings):
-    (trial,) = run_trials(kind, [0], 0.02, seed=1).to_dict("records")
-    assert trial["verdict"] in verdicts
-    assert {name for name in WARNINGS if trial[name]} == warnings
+    row = trial(kind, 0, 0.02, seed=1)
+    assert row["verdict"] in verdicts
+    assert {name for name in WARNINGS if row[name]} == warnings
 
 
 def test_a_concept_that_is_drawn_by_the_label_and_is_not_in_the_text_is_not_used(tmp_path):

@@ -38,6 +38,13 @@ def test_a_sample_takes_whole_sentences_and_at_least_the_words_asked_for(treeban
     assert (words.table[words.part("train")].groupby("sentence").size() == 4).all()
 
 
+def test_a_word_that_is_left_out_is_noted_with_its_file(treebank, tmp_path):
+    soft = treebank["dev_file"].read_text().replace("\tgood\t", "\t\N{SOFT HYPHEN}\t", 1)
+    (file := tmp_path / "soft.conllu").write_text(soft, "utf-8")
+    ((name, note),) = load(treebank, dev_file=file, n_train=101).notes
+    assert name == "soft.conllu" and "no visible character are left out: 1," in note
+
+
 def test_a_malformed_file_is_named_with_its_line(treebank, tmp_path):
     lines = treebank["dev_file"].read_text().splitlines()
     lines[8] = lines[8].replace("\t", " ", 1)

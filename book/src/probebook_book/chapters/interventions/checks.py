@@ -1,4 +1,4 @@
-"""Check the interventions run: its statistics, some of its answers, and a few of its trials."""
+"""Check the interventions run: its labels, some of its answers, and a few of its trials."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -8,11 +8,11 @@ import pandas as pd
 
 from probebook.interventions.result import ANSWERS, ERASERS, Intervention
 from probebook.storage.runs import Run
-from probebook_book.chapters.interventions import study
+from probebook_book.chapters.interventions import records
 from probebook_book.chapters.interventions.kinds import KINDS
 from probebook_book.chapters.interventions.sentences import load_sentences
 from probebook_book.chapters.interventions.settings import InterventionsSettings
-from probebook_book.chapters.interventions.trials import WARNINGS, rates, run_trials
+from probebook_book.chapters.interventions.trials import WARNINGS, trial
 from probebook_book.datasets.fetch import DataError
 from probebook_book.runner.checking import sampling
 from probebook_book.runner.checking.boundary import disagreements
@@ -26,10 +26,10 @@ _ACCURACY = Tolerance(0.04, 0)  # Another processor may tip a probe's choice of 
 
 def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     """The findings on the run."""
-    settings = InterventionsSettings.model_validate(run.config["settings"])
-    results, sentences = study.results_of(run), cache(partial(_at_hand, settings))
-    claim = "verdicts, steering and error rates follow from the records, and no trial is missing"
-    yield attempt(name, claim, lambda: _statistics(run, name, results, settings))
+    settings = InterventionsSettings.of(run)
+    results, sentences = records.results_of(run), cache(partial(_at_hand, settings))
+    claim = "no trial is missing"
+    yield attempt(name, claim, lambda: _missing(run, name, settings))
     claim = "the scored sentences, their labels and their concepts are those of SST's test part"
     yield attempt(name, claim, lambda: _labels(name, results, sentences()))
     claim = (
@@ -50,20 +50,15 @@ def _at_hand(settings: InterventionsSettings) -> pd.DataFrame:
         raise Unavailable(f"{error} Set PROBEBOOK_DATA to a folder that holds sst/.") from error
 
 
-def _statistics(
-    run: Run, name: str, results: study.Results, settings: InterventionsSettings
-) -> Iterator[str]:
-    trials = run.table(study.TRIALS)
+def _missing(run: Run, name: str, settings: InterventionsSettings) -> Iterator[str]:
+    trials = run.table(records.TRIALS)
     for kind in KINDS:
-        count = study.draws_of(kind, settings)
+        count = settings.main_draws if KINDS[kind].main else settings.other_draws
         if list(trials["draw"][trials["kind"] == kind]) != list(range(count)):
-            yield f"{name}/{study.TRIALS} does not hold the draws 0 to {count - 1} of {kind}"
-    tables = {each: study.stacked(results, each) for each in ("layers", "steering")}
-    for stem, table in (tables | {"rates": rates(trials)}).items():
-        yield from differences(f"{name}/{stem}.csv", run.table(f"{stem}.csv"), as_stored(table))
+            yield f"{name}/{records.TRIALS} does not hold the draws 0 to {count - 1} of {kind}"
 
 
-def _labels(name: str, results: study.Results, sentences: pd.DataFrame) -> Iterator[str]:
+def _labels(name: str, results: records.Results, sentences: pd.DataFrame) -> Iterator[str]:
     test = sentences[sentences["split"] == "test"]
     for (model, concept), result in results.items():
         file, answers = f"{name}/{model}-{concept}/{ANSWERS}", result.tables["answers"]
@@ -81,17 +76,17 @@ def _labels(name: str, results: study.Results, sentences: pd.DataFrame) -> Itera
 
 
 def _answers(
-    name: str, results: study.Results, sentences: pd.DataFrame, rng: np.random.Generator
+    name: str, results: records.Results, sentences: pd.DataFrame, rng: np.random.Generator
 ) -> Iterator[str]:
     from probebook.backbones.loading import ModelError
     from probebook.interventions.replay import open_network, replay
 
-    for model in study.MODELS:
+    for model in records.MODELS:
         try:
-            network = open_network(results[model, study.CONCEPTS[0]].run)
+            network = open_network(results[model, records.CONCEPTS[0]].run)
         except ModelError as error:
             raise Unavailable(str(error)) from error
-        for concept in study.CONCEPTS:
+        for concept in records.CONCEPTS:
             result, file = results[model, concept], f"{name}/{model}-{concept}/{ANSWERS}"
             sample = _sample(result, rng)
             texts = sentences["text"][sample["row"].unique()].tolist()
@@ -117,11 +112,11 @@ def _sample(result: Intervention, rng: np.random.Generator) -> pd.DataFrame:
 def _again(
     run: Run, name: str, settings: InterventionsSettings, rng: np.random.Generator
 ) -> Iterator[str]:
-    sample = run.table(study.TRIALS).sample(TRIALS, random_state=rng)
+    sample = run.table(records.TRIALS).sample(TRIALS, random_state=rng)
     fresh = [
-        run_trials(kind, [draw], settings.margin, settings.seed)
+        trial(kind, draw, settings.margin, settings.seed)
         for kind, draw in zip(sample["kind"], sample["draw"], strict=True)
     ]
     tolerances = dict.fromkeys(("unedited", "cost", "before", "after"), _ACCURACY)
-    file, following = f"{name}/{study.TRIALS}", ("verdict", *WARNINGS)
-    yield from differences(file, sample, as_stored(pd.concat(fresh)), tolerances, following)
+    file, following = f"{name}/{records.TRIALS}", ("verdict", *WARNINGS)
+    yield from differences(file, sample, as_stored(pd.DataFrame(fresh)), tolerances, following)

@@ -1,7 +1,7 @@
 """Questions for the constructed networks, each with a known answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class Kind:
     The ``main`` kinds are drawn more often than the others.
     """
 
-    title: str
+    title: str = field(compare=False)  # No trial depends on it.
     used: bool
     rule: str
     concept: Formula

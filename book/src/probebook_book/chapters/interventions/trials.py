@@ -1,12 +1,12 @@
 """Put questions with known answers to ``intervene``, and count its mistakes."""
 
 import tempfile
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from probebook.interventions.result import Intervention
 from probebook.interventions.verdicts import INCONCLUSIVE, NO_EFFECT, USED
 from probebook.metrics.intervals import proportion
 from probebook_book.chapters.interventions.kinds import KINDS, draw_question
@@ -25,18 +25,19 @@ WARNINGS = {
 }
 
 
-def run_trials(name: str, draws: Iterable[int], margin: float, seed: int) -> pd.DataFrame:
-    """A row for each draw of one of ``KINDS``: the verdict, the warnings, and some numbers."""
-    with tempfile.TemporaryDirectory() as folder:
-        build_network(KINDS[name].rule, folder)
-        return pd.DataFrame(_trial(name, folder, draw, margin, seed) for draw in draws)
-
-
-def _trial(name: str, model: str, draw: int, margin: float, seed: int) -> dict[str, Any]:
+def trial(name: str, draw: int, margin: float, seed: int) -> dict[str, Any]:
+    """One of the page's trials by itself, so that it can be checked."""
     from probebook.interventions.pipeline import intervene
 
     question = draw_question(KINDS[name], np.random.default_rng([seed, draw, *name.encode()]))
-    result = intervene(model=model, **question, margin=margin, seed=draw, device="cpu")
+    with tempfile.TemporaryDirectory() as folder:
+        model = build_network(KINDS[name].rule, folder)
+        result = intervene(model=model, **question, margin=margin, seed=draw, device="cpu")
+    return trial_row(name, draw, result)
+
+
+def trial_row(name: str, draw: int, result: Intervention) -> dict[str, Any]:
+    """The verdict on one draw of one of ``KINDS``, its warnings, and some numbers."""
     warnings = " ".join(result.warnings)
     means = result.tables["layers"][["unedited", "cost", "before", "after"]].mean()
     row = {"kind": name, "draw": draw, "verdict": result.verdict}

@@ -1,4 +1,4 @@
-"""Check a words run: its statistics, its labels, and a sample of its predictions."""
+"""Check a words run: its gains in bits, its labels, and a sample of its predictions."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -11,14 +11,12 @@ from probebook.storage.runs import Run
 from probebook_book.chapters.words import records
 from probebook_book.chapters.words.corpus import Words, describe_test_words, load_words
 from probebook_book.chapters.words.settings import WordsSettings
-from probebook_book.chapters.words.statistics import Evidence
-from probebook_book.chapters.words.tables import tables
 from probebook_book.datasets.fetch import DataError
 from probebook_book.runner.checking import sampling
 from probebook_book.runner.checking.boundary import disagreements
 from probebook_book.runner.checking.findings import Finding, Unavailable, attempt
 from probebook_book.runner.checking.models import skip_if_another_model
-from probebook_book.runner.checking.tables import Tolerance, as_stored, differences
+from probebook_book.runner.checking.tables import Tolerance, differences
 
 RANDOM, DOUBTFUL = 30, 2
 _LOGIT_TOLERANCE = {"float32": 0.02, "bfloat16": 0.3}
@@ -27,8 +25,8 @@ _LOGIT_TOLERANCE = {"float32": 0.02, "bfloat16": 0.3}
 def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
     """The findings on the run."""
     words = cache(partial(_at_hand, run))
-    claim = "accuracies, selectivities, conditional gains and orderings follow from the records"
-    yield attempt(name, claim, lambda: _statistics(run, name))
+    claim = "the bits saved on each sentence add up to the difference of the two log-losses"
+    yield attempt(name, claim, lambda: _saved_bits(run, name))
     claim = (
         "the test words, their labels, their kinds and their most frequent tags are the treebank's"
     )
@@ -44,15 +42,12 @@ def check(run: Run, name: str, rng: np.random.Generator) -> Iterator[Finding]:
 
 def _at_hand(run: Run) -> Words:
     try:
-        return load_words(WordsSettings.model_validate(run.config["settings"]), download=False)
+        return load_words(WordsSettings.of(run), download=False)
     except DataError as error:
         raise Unavailable(f"{error} Set PROBEBOOK_DATA to a folder that holds ud-ewt/.") from error
 
 
-def _statistics(run: Run, name: str) -> Iterator[str]:
-    for file, table in tables(Evidence(run)).items():
-        yield from differences(f"{name}/{file}", run.table(file), as_stored(table))
-    # The gain is recorded twice: by sentence, and as the difference of two totals.
+def _saved_bits(run: Run, name: str) -> Iterator[str]:
     found = run.table("conditional.csv")[["backbone", "layer", "value"]]
     losses = run.table(records.LOG_LOSSES)
     expected = found.assign(value=losses["baseline_bits"] - losses["joint_bits"])
@@ -72,14 +67,14 @@ def _predictions(run: Run, name: str, words: Words, rng: np.random.Generator) ->
     from probebook.backbones.text_model import open_model
     from probebook.backbones.words import compute_words, tokenized
 
-    settings, about = run.config["settings"], run.config["model"]
+    settings, about = WordsSettings.of(run), run.config["model"]
     rows = _sample(run, rng)
     chosen = words.keep(words.table.index.isin(words.part("test").start + rows))
     classes, weights = np.array(run.config["data"]["classes"]), run.arrays(records.PROBES)
     said = run.table(records.PREDICTIONS, as_text=True).loc[rows]
-    for backbone, seed in zip(records.BACKBONES, (None, settings["random_seed"]), strict=True):
+    for backbone, seed in zip(records.BACKBONES, (None, settings.random_seed), strict=True):
         try:
-            model = open_model(settings["model"], seed, safetensors_only=True)
+            model = open_model(settings.model, seed, safetensors_only=True)
             # Past the cache, whose entries could be forged as well.
             sentences = tokenized(chosen.sentences, model, model.prefix)
             given = sentences, model, about["layers"][-1] + 1

@@ -1,7 +1,9 @@
 """A treebank's labelled words, in its three parts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from probebook.inputs.roles import find
 from probebook.inputs.treebank import read_treebank
 from probebook.inputs.words import label_of, labels_in
 from probebook.sentences import WordsInText
+from probebook.storage import sealed
 from probebook_book.chapters.words.settings import WordsSettings
 from probebook_book.datasets.ewt import ewt_file
 
@@ -23,11 +26,13 @@ class Words:
     """``table`` has a row for each labelled word: training, then validation, then test words.
 
     Its ``sentence`` is a place in ``forms``, which has every word, labelled or not, and ``word`` a
-    place in that sentence. A ``type`` is a word's form in lower case.
+    place in that sentence. A ``type`` is a word's form in lower case. Each of the ``notes`` is a
+    file's name, with a sentence on how it was read or which of its words were left out.
     """
 
     table: pd.DataFrame
     forms: list[WordsInText]
+    notes: list[tuple[str, str]]
 
     def __getitem__(self, column: str) -> np.ndarray:
         return np.array(self.table[column].tolist())
@@ -62,6 +67,34 @@ class Words:
         return replace(self, table=self.table[rows].reset_index(drop=True))
 
 
+class Corpus:
+    """The words that the settings name. They are read when a step first needs them."""
+
+    def __init__(self, settings: WordsSettings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def words(self) -> Words:
+        """All words of the three parts."""
+        return load_words(self.settings)
+
+    @cached_property
+    def sample(self) -> Words:
+        """The same, with fewer training words."""
+        return self.words.sample("train", self.settings.n_sample, self.settings.seed)
+
+    def describe(self) -> dict[str, Any]:
+        """The entry ``data`` of a run's ``config.json``."""
+        table = self.words.table
+        sentences = [(each, each.text, each.spans) for each in self.words.sentences]
+        return {
+            "words": table["split"].value_counts(sort=False).to_dict(),
+            "sample": int(self.sample.part("train").stop),
+            "classes": sorted(set(table["label"][self.words.part("train")])),
+            "digest": sealed.key(sentences=sentences, labels=table["label"].tolist()),
+        }
+
+
 def load_words(settings: WordsSettings, download: bool = True) -> Words:
     """The words that the settings ask for.
 
@@ -70,8 +103,10 @@ def load_words(settings: WordsSettings, download: bool = True) -> Words:
     """
     files = settings.files or {part: ewt_file(part, download) for part in SPLITS}
     column, tables, forms = settings.column, [], list[WordsInText]()
+    notes = list[tuple[str, str]]()
     for part, file in files.items():
-        sentences = read_treebank(file)
+        sentences = read_treebank(file, remarks := list[str]())
+        notes += [(file.name, remark) for remark in remarks]
         if part == "train":
             column = find(column, labels_in(sentences), "column", Place(str(file)))
         rows = [
@@ -84,7 +119,7 @@ def load_words(settings: WordsSettings, download: bool = True) -> Words:
         _check(table, file, column)
         tables.append(table.assign(split=SPLITS[part]))
         forms += [sentence.forms for sentence in sentences]
-    words = Words(pd.concat(tables, ignore_index=True), forms)
+    words = Words(pd.concat(tables, ignore_index=True), forms, notes)
     words = words.sample("train", settings.n_train, settings.seed)
     for split in ("validation", "test"):
         words = words.sample(split, settings.n_test, settings.seed)

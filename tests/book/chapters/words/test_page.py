@@ -4,43 +4,66 @@ import numpy as np
 import pytest
 
 from probebook import MLPProbe
-from probebook.storage.runs import Run
+from probebook.backbones import words as extraction
+from probebook.storage.runs import Run, save_run
 from probebook_book.chapters.words import checks, records
+from probebook_book.chapters.words.chapter import WORDS, tables
 from probebook_book.chapters.words.orderings import orderings
 from probebook_book.chapters.words.statistics import Evidence
-from probebook_book.chapters.words.study import Study
-from probebook_book.chapters.words.tables import tables
 from probebook_book.runner.cells import run_visible_cells
+from probebook_book.runner.chapter import put_tables
+from probebook_book.runner.steps import EditError
+from probebook_book.runner.verify import check_runs
 
 
 @pytest.fixture(scope="module")
 def page(workshop, tiny_models, treebank):
+    """The page's names, and the depth of each pass through a model."""
+
     def hasty(*sizes, **options):  # On so few words, the page's small steps would take minutes.
         return MLPProbe(*sizes, **options | {"learning_rate": 0.5, "patience": 1})
 
-    workshop.patch.setattr("probebook.MLPProbe", hasty)
+    def counted(sentences, model, depth, *options):
+        passes.append(depth)
+        return compute(sentences, model, depth, *options)
+
+    passes, compute = [], extraction.compute_words
     given = {"model": str(tiny_models["distilbert"]), "out_dir": workshop.out, "widths": "2,4"}
-    given |= {"c_grid": "0.1,1", "controls": 3, "mlp_controls": 2, "n_sample": 200}
-    names = run_visible_cells("words", **given, **treebank)
-    for file, table in tables(Evidence(names["study"].run)).items():
-        names["study"].run.put_table(file, table)
-    return names
+    given |= {"c_grid": "0.1,1", "controls": 2, "mlp_controls": 2, "n_sample": 200, "layers": 2}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("probebook.MLPProbe", hasty)
+        patch.setattr(extraction, "compute_words", counted)
+        names = run_visible_cells("words", **given, **treebank)
+    put_tables(names["run"], tables(names["run"]))
+    return names | {"passes": passes}
 
 
 @pytest.fixture
 def run(page):
-    return Run(page["study"].run.config, dict(page["study"].run.files))
+    return Run(page["run"].config, dict(page["run"].files))
 
 
-def failures(run):
-    found = list(checks.check(run, "run", np.random.default_rng(0)))
+def failures(run, data):
+    save_run(run, data / "words-small")
+    found = check_runs({"words": WORDS}, data)
     assert {each.status for each in found} <= {"ok", "FAILED", "limit"}
     return [" ".join(each.details) for each in found if each.status != "limit"]
 
 
+def test_each_model_runs_once(page):
+    assert page["passes"] == [3, 3]
+
+
+def test_the_committed_run_is_loaded_unless_a_function_is_edited():
+    names = run_visible_cells("words")
+    assert not names["run"].computed and "words" not in vars(names["corpus"])
+    with pytest.raises(EditError, match="run_controls"):
+        run_visible_cells("words", edit=lambda cell: cell.replace('"patience": 2', '"patience": 3'))
+
+
 def test_the_predictions_hold_ids_and_tags_and_no_word(run):
     predictions = run.table(records.PREDICTIONS, as_text=True)
-    probes = [f"{backbone}.layer{layer}" for backbone in records.BACKBONES for layer in range(3)]
+    probes = [f"{backbone}.layer{layer}" for backbone in records.BACKBONES for layer in (0, 2)]
     assert list(predictions) == ["id", "label", "most_frequent", *probes]
     assert len(predictions) == 161 and "NA" in set(predictions["label"])
     assert not any(b"movie" in content for content in run.contents().values())
@@ -54,29 +77,19 @@ def test_the_embedding_tags_every_word_that_has_one_tag(run):
     assert list(evidence.subsets) == ["all", "ambiguous"]  # One unseen word gives no interval.
 
 
-def test_a_finished_layer_is_not_computed_again_unless_the_method_changes(page, workshop):
-    settings = page["settings"]
-    resumed = Study(settings)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PROBEBOOK_CACHE", str(workshop.cache))
-        patch.setitem(page, "extract_words", None)
-        resumed.tag(page["features"], page["fit_tagger"])
-        assert resumed.run.files.items() <= page["study"].run.files.items()
-        with pytest.raises(TypeError, match="not callable"):
-            Study(settings).tag(page["features"], lambda Z, words: None)
+def test_an_honest_run_passes(run, tmp_path):
+    assert failures(run, tmp_path / "data") == [""] * 5
 
 
-def test_an_honest_run_passes(run):
-    assert failures(run) == ["", "", ""]
-
-
-def test_each_check_catches_its_forgery(run):
+def test_each_check_catches_its_forgery(run, tmp_path):
     predictions = run.table(records.PREDICTIONS, as_text=True)
     predictions.loc[0, "label"] = "X"
     run.put_table(
         records.PREDICTIONS, predictions.assign(**{"random.layer0": predictions["label"]})
     )
-    statistics, labels, probes = failures(run)
+    run.put_table(records.LOG_LOSSES, run.table(records.LOG_LOSSES).assign(joint_bits=9))
+    _, statistics, bits, labels, probes = failures(run, tmp_path / "data")
+    assert "conditional.csv row 1" in bits
     assert "accuracy.csv" in statistics and "label is X" in labels and "random.layer0" in probes
 
 
