@@ -8,12 +8,13 @@ import torch
 
 from probebook.backbones import shards
 from probebook.storage.runs import load_run, save_run
-from probebook_book.chapters.sentiment import pipeline, reviews
-from probebook_book.chapters.sentiment.comparisons import layer_curve
+from probebook_book.chapters.sentiment import reviews
+from probebook_book.chapters.sentiment.experiments import by_folder
 from probebook_book.chapters.sentiment.model_checks import choose_reviews
-from probebook_book.chapters.sentiment.settings import SentimentSettings
+from probebook_book.chapters.sentiment.statistics import tables
 from probebook_book.datasets import imdb
 from probebook_book.runner.cells import run_visible_cells
+from probebook_book.runner.chapter import put_tables
 from probebook_book.runner.locations import book_root
 
 PREDICTIONS = "predictions.csv.gz"
@@ -35,8 +36,9 @@ def honest(workshop, tiny_models):
     given = {"dataset": "imdb-sample", "n_train": 200, "n_test": 300, "max_length": 12}
     given |= {"model": str(tiny_models["distilbert"]), "out_dir": workshop.out, "c_grid": "0.1,1"}
     given |= {"layer0_seeds": "none", "subsample_seeds": "none", "bootstrap_fits": 3}
-    study = run_visible_cells("sentiment", "bags", **given)["study"]
-    for name, run in study.all_runs().items():
+    experiments = run_visible_cells("sentiment", "bags", **given)["experiments"]
+    for name, run in by_folder(experiments).items():
+        put_tables(run, tables(run))
         save_run(run, workshop.data / "sentiment-small" / name)
     return workshop.data
 
@@ -54,10 +56,9 @@ def test_an_edited_accuracy_is_named_by_file_and_row(data, edit, forge, outcome)
         run.files["summary.md"] = run.files["summary.md"].replace(b"0.5 ", b"0.6 ", 1)
 
     forge(data / "sentiment-small/lexical", flatter)
-    lexical, cell, summary = outcome(data).failed
+    lexical, cell = outcome(data).failed
     assert "lexical/summary.md line 5 is '| majority | 0.6 |'" in lexical
     assert f"{RANDOM}/layer_accuracy.csv row 2 (backbone=random-0, layer=1): own_accuracy" in cell
-    assert f"{RANDOM}/summary.md line 6" in summary
 
 
 @pytest.mark.parametrize("folder", [PRETRAINED, RANDOM])
@@ -65,16 +66,11 @@ def test_forged_predictions_with_matching_statistics_are_caught(data, forge, out
     forged = set()
 
     def change(run):
-        table, name = run.table(PREDICTIONS), folder.partition("/")[2]
+        table = run.table(PREDICTIONS)
         forged.update(table.index[table["layer2.own"] != table["label"]][:6])
         table.loc[sorted(forged), "layer2.own"] = table["label"]
-        parts = run.table("tuning.csv"), run.put_table(PREDICTIONS, table)
-        curve = layer_curve(*(part.assign(backbone="pretrained") for part in parts), seed=0)
-        curve = run.put_table("layer_accuracy.csv", curve.assign(backbone=name))
-        settings = SentimentSettings(
-            model=run.config["settings"]["model"], dataset="imdb-sample", n_train=200, n_test=300
-        )
-        run.files["summary.md"] = pipeline.curve_summary(settings, name, curve)
+        run.put_table(PREDICTIONS, table)
+        put_tables(run, tables(run))
 
     forge(data / folder, change)
     pattern = rf"data/{folder}/{PREDICTIONS} row (\d+) \(id=sample/\d+\): layer2.own is"

@@ -16,8 +16,8 @@ def test_the_sentiment_study_is_the_same(both, tiny_models, tmp_path, monkeypatc
     given |= {"layer0_seeds": "none", "subsample_seeds": "none"}
 
     def work(scheduler):
-        study = run_visible_cells("sentiment", **given, scheduler=scheduler)["study"]
-        return {name: run.files for name, run in study.runs.items()}
+        runs = run_visible_cells("sentiment", **given, scheduler=scheduler)["runs"]
+        return {name: run.files for name, run in runs.items()}
 
     here, there = both(work, 2 * (12 + 14))
     assert len(here["random-0"]) == 10 and here == there

@@ -1,4 +1,4 @@
-"""The fine-tuned run and the transfer study, from ``make reproduce`` to the page and the checks."""
+"""The fine-tuned run and the transfer study, from their steps to the page and the checks."""
 
 import shutil
 from types import SimpleNamespace
@@ -11,17 +11,22 @@ import pytest
 from probebook import LinearProbe, extract, paired_test
 from probebook.backbones.precision import has_bfloat16
 from probebook.storage.runs import Run, RunError, load_run, save_run
+from probebook_book.catalogue import chapters
 from probebook_book.chapters.sentiment import checks, claims, other_texts, reviews, transfer
+from probebook_book.chapters.sentiment.chapter import RUNS
 from probebook_book.chapters.sentiment.evidence import load_language
-from probebook_book.chapters.sentiment.pipeline import Sentiment
-from probebook_book.chapters.sentiment.settings import SentimentSettings
-from probebook_book.chapters.sentiment.statistics import restated
+from probebook_book.chapters.sentiment.experiments import open_experiments
+from probebook_book.chapters.sentiment.settings import BOOK_SIZES, SentimentSettings
+from probebook_book.chapters.sentiment.statistics import tables
 from probebook_book.datasets import sst
 from probebook_book.datasets.fetch import DataError
 from probebook_book.datasets.imdb import content_digest
-from probebook_book.runner import committed, reproduce
-from probebook_book.runner.cells import run_visible_cells
+from probebook_book.runner import committed
+from probebook_book.runner.cells import run_cell, run_visible_cells
+from probebook_book.runner.chapter import put_tables
 from probebook_book.runner.locations import book_root
+from probebook_book.runner.restate import restate
+from probebook_book.runner.steps import EditError
 
 FINETUNED, TRANSFER = "sentiment-imdb-finetuned", "sentiment-imdb-transfer"
 PREDICTIONS = "predictions.csv.gz"
@@ -76,18 +81,16 @@ def small(workshop, tiny_models):
 
 @pytest.fixture(scope="module")
 def honest(workshop, small):
-    """The two runs, reproduced beside the frozen model's. ``data`` holds only those two."""
+    """The two runs, committed beside the frozen models'. ``data`` holds only those two."""
     root = workshop.out / "book"
     shutil.copytree(book_root() / "data" / "published", root / "data" / "published")
-    for module in (committed, reproduce):
-        workshop.patch.setattr(module, "book_root", lambda: root)
-    study = run_visible_cells("sentiment", **small, out_dir=workshop.out / "page")["study"]
-    for name, run in study.all_runs().items():
-        save_run(run, root / "data" / "sentiment-imdb-frozen" / name)
+    workshop.patch.setattr(committed, "book_root", lambda: root)
+    frozen = root / "data" / "sentiment-imdb-frozen"
+    names = run_visible_cells("sentiment", **small, **BOOK_SIZES, out_dir=workshop.out / "page")
+    save_run(names["whole"], frozen)
     for name in (FINETUNED, TRANSFER):
-        workshop.patch.setitem(reproduce.RUNS, name, reproduce.RUNS[name] | small)
-        assert reproduce.reproduce(name) == [root / "data" / name]
-        shutil.copytree(root / "data" / name, workshop.data / name)
+        folder = (frozen / RUNS[name].folder).rename(root / "data" / name)
+        shutil.copytree(folder, workshop.data / name)
     return workshop.data
 
 
@@ -103,7 +106,7 @@ def whole_page(**parameters):
     for cell in nbformat.read(book_root() / "notebooks" / "sentiment.ipynb", 4).cells:
         if cell.cell_type == "code":
             tags = cell.metadata.get("tags", [])
-            exec(cell.source, names)
+            run_cell(cell.source, names)
             names |= parameters if "parameters" in tags else {"display": display}
             if "setup" in tags:  # The other sections' figures take most of the time.
                 draw = names["report"].figure
@@ -135,7 +138,7 @@ def test_a_sample_of_the_other_texts_keeps_its_pairs_together(small):
 
 def test_the_finetuned_run_has_the_others_layout_and_no_weights(honest, page):
     run = load_run(honest / FINETUNED)
-    table, frozen = run.table(PREDICTIONS), page.study.runs["pretrained"].table(PREDICTIONS)
+    table, frozen = run.table(PREDICTIONS), page.runs["pretrained"].table(PREDICTIONS)
     assert table.drop(columns="finetuned").equals(frozen[["id", "label", "film", "duplicate"]])
     assert (table["finetuned"] == table["label"]).mean() > 0.75
     assert all(name.endswith((".csv", ".csv.gz", ".md")) for name in run.files)
@@ -171,16 +174,25 @@ def test_a_pair_counts_only_if_both_of_its_reviews_are_right():
 
 
 def test_each_section_opens_with_its_answer_from_the_committed_run(page):
-    assert not any(run.fresh for run in page.study.all_runs().values())
+    assert not page.whole.computed
     right = page.scored["finetuned"] == page.scored["label"]
     by_film = paired_test(right, page.baselines["tfidf"] == TEST["label"], TEST["film"])
     assert page.cost.set_index("baseline").loc["tfidf", "low"] == by_film.low
     cost, elsewhere = page.openings
     assert f"Fine-tuned on 160 reviews, the model scores {right.mean():.1%} [" in cost
     assert "Neither of two tests on other texts shows that" in elsewhere
-    files = page.study.run.files
+    files = page.whole.files
     assert all(text.strip("*")[:30] in files["summary.md"].decode() for text in page.openings)
+    assert {"nonlinear_gap.csv", "formula_error.csv", "finetuned/accuracy.csv"} <= files.keys()
     assert {"figures/transfer.png", "figures/finetuned_layers.png"} <= files.keys()
+
+
+def test_an_edit_of_the_training_is_not_shown_the_committed_run(honest, small):
+    def edit(cell):
+        return cell.replace("weight_decay=0.01", "weight_decay=0.1")
+
+    with pytest.raises(EditError, match=f"fine_tune is not .* data/{FINETUNED}"):
+        run_visible_cells("sentiment", "cost", edit, **small)
 
 
 def test_without_those_runs_the_page_says_so_and_trains_nothing(honest, small):
@@ -211,24 +223,23 @@ def test_missing_texts_stop_a_request_at_once_but_not_the_quick_profile(
     monkeypatch.setattr(sst, "ADDRESS", server.url)
     given = small | {"finetune_reviews": 50, "out_dir": tmp_path / "out"}
     with pytest.raises(DataError, match="Could not get sst/"):
-        Sentiment(SentimentSettings.parse(given))
-    study = Sentiment(SentimentSettings.parse(given | {"profile": "quick"}))
-    assert (study.finetuned, study.transfer) == (None, None) and "PROBEBOOK_DATA" in study.lacking
+        open_experiments(SentimentSettings.parse(given), ())
+    opened, lacking = open_experiments(SentimentSettings.parse(given | {"profile": "quick"}), ())
+    assert list(opened) == ["main", "subsample"] and "PROBEBOOK_DATA" in lacking
 
 
-def test_honest_runs_pass_and_the_limit_is_named(data, outcome, monkeypatch):
+def test_honest_runs_pass_and_the_limit_is_named(data, outcome):
     result = outcome(data)
     assert len(result.passed) == 4 + 4 + 4 + 3 and not result.failed and not result.skipped
     assert "every prediction and loss of the fine-tuned model" in result.text
-    monkeypatch.setattr(reproduce, "book_root", lambda: data.parent)
-    assert not any(reproduce.reproduce(name, True) for name in (FINETUNED, TRANSFER))
+    assert not any(restate(chapters(), data / name) for name in (FINETUNED, TRANSFER))
 
 
 def test_each_kind_of_forgery_is_named(data, edit, forge, outcome):
     def flatter(run):
         table = run.table(PREDICTIONS)
         run.put_table(PREDICTIONS, table.assign(**{"layer0.own": table["label"]}))
-        run.files = restated(run).files
+        put_tables(run, tables(run))
 
     forge(data / TRANSFER / "pretrained", flatter)
     forge(data / FINETUNED, lambda run: run.config["data"].update(train=content_digest(TRAIN)))

@@ -1,5 +1,6 @@
 """The chapter's method, run from the visible cells of its notebook."""
 
+import errno
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,13 +11,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from probebook import extract
-from probebook.storage.runs import load_run, save_run
-from probebook_book.chapters.sentiment import choices, formula, pipeline, repeats
+from probebook.storage.atomic import WriteError
+from probebook_book.chapters.sentiment import choices, features, formula, repeats
 from probebook_book.chapters.sentiment import reviews as reviews_module
+from probebook_book.chapters.sentiment.experiments import by_folder
 from probebook_book.chapters.sentiment.settings import SentimentSettings
 from probebook_book.runner.cells import run_visible_cells
+from probebook_book.runner.steps import EditError
 
-NO_PARTS = {"layer0_seeds": "none", "subsample_seeds": "none"}
+SMALL = {"max_length": 10, "n_train": 200, "n_test": 200, "code_orders": 2}
+SMALL |= {"layer0_seeds": "none", "subsample_seeds": "none"}
 
 
 def reviews(seed, informative=True):
@@ -35,25 +39,26 @@ def run(tiny_models, tmp_path, monkeypatch):
     def run(train, test, until, **changes):
         """The names that the page has defined, by the cell that defines ``until``."""
         monkeypatch.setattr(reviews_module, "load_imdb", lambda: (train, test))
-        given = {
-            "model": str(tiny_models["distilbert"]),
-            "max_length": 10,
-            "out_dir": tmp_path / "run",
-            "n_train": 200,
-            "n_test": 200,
-            "code_orders": 2,
-        }
+        given = SMALL | {"model": str(tiny_models["distilbert"]), "out_dir": tmp_path / "run"}
         return SimpleNamespace(**run_visible_cells("sentiment", until, **given | changes))
 
     return run
 
 
-def test_a_planted_label_is_found_and_an_absent_one_is_not(run):
-    assert run(reviews(0), reviews(1), "curve", **NO_PARTS).curve["low"].min() > 0.9
-    assert (
-        run(reviews(0, False), reviews(1, False), "curve", **NO_PARTS).curve["accuracy"].max()
-        < 0.62
-    )
+@pytest.fixture(scope="module")
+def page(workshop, tiny_models):
+    """The page up to the formula, with several random models and a planted label."""
+    given = SMALL | {"model": str(tiny_models["distilbert"]), "out_dir": workshop.out}
+    given |= {"random_seeds": "3,4", "layer0_seeds": "3,5", "subsample_seeds": "3,6"}
+    given |= {"subsample_train": 50, "c_grid": "0.1,1"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reviews_module, "load_imdb", lambda: (reviews(0), reviews(1)))
+        return SimpleNamespace(**run_visible_cells("sentiment", "errors", **given))
+
+
+def test_a_planted_label_is_found_and_an_absent_one_is_not(page, run):
+    assert page.curve["low"].min() > 0.9
+    assert run(reviews(0, False), reviews(1, False), "curve").curve["accuracy"].max() < 0.62
 
 
 def test_the_probe_equals_sklearn_on_the_same_features(run):
@@ -75,35 +80,67 @@ def test_the_probe_equals_sklearn_on_the_same_features(run):
 
 
 def test_the_functions_on_the_page_are_the_ones_that_run(run):
-    page = run(reviews(0), reviews(1), "reviews", layers="1", random_seeds="none")
-    page.steps.embed_reviews(page.study, lambda texts, *_: np.zeros((len(texts), 1, 3)))
-    candidates = {7.0: page.LinearProbe(7.0)}
-    tuning = page.steps.tune_layers(
-        page.study, lambda Z, y, held: page.select_probe(candidates, Z, y, Z, y)
-    )
-    assert tuning[["C", "validation_accuracy"]].to_numpy().tolist() == [[7, 0.5]]
+    def edit(cell):
+        cell = cell.replace("return extract(", "return 0 * extract(")
+        return cell.replace("for C in settings.c_grid", "for C in [7.0]")
+
+    page = run(reviews(0), reviews(1), "tuning", edit=edit, layers="1", random_seeds="none")
+    assert page.tuning["C"].tolist() == [7] and page.tuning["validation_accuracy"].item() <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "step"),
+    [
+        ('truncation_side="right"', 'truncation_side="left"', "embed_reviews"),
+        ("LinearProbe(C).fit", "LinearProbe(2 * C).fit", "fit_layer"),
+    ],
+)
+def test_an_edit_is_not_shown_the_committed_records(old, new, step):
+    with pytest.raises(EditError, match=f"{step} is not .* data/sentiment-imdb-pretrained"):
+        run_visible_cells("sentiment", "curve", lambda cell: cell.replace(old, new))
+
+
+def test_committed_runs_are_opened_without_their_reviews(monkeypatch):
+    monkeypatch.delattr(reviews_module, "load_imdb")
+    page = run_visible_cells("sentiment", "tuning", random_seeds="none", layer0_seeds="1")
+    runs = by_folder(page["experiments"])
+    assert not any(run.computed for run in runs.values())
+    assert list(runs) == [
+        *("pretrained", "lexical", "layer0/pretrained", "layer0/random-1"),
+        *("transfer/pretrained", "transfer/lexical", "finetuned"),
+    ]
+
+
+def test_only_the_own_poolings_features_stay_on_disk(page):
+    assert list(page.features["pretrained"]._arrays) == [("train", "mean"), ("test", "mean")]
+
+
+def test_a_full_disk_names_the_cache(monkeypatch):
+    def full(**_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(features.tempfile, "TemporaryFile", full)
+    with pytest.raises(WriteError, match=r"The cache .* No space left"):
+        features._mapped(np.zeros(3))
 
 
 def test_test_labels_choose_nothing(run):
     def records(test):
-        study = run(reviews(0), test, "heads", layers="1", random_seeds="none").study
+        main = run(reviews(0), test, "heads", layers="1", random_seeds="none").main
         names = ("tuning.csv", "pooling.csv", "heads.csv", "probes.safetensors")
-        files = [study.runs["pretrained"].files[name] for name in names]
-        return [*files, study.lexical.files["tuning.csv"]]
+        files = [main.runs["pretrained"].files[name] for name in names]
+        return [*files, main.lexical.files["tuning.csv"]]
 
     test = reviews(1)
     assert records(test) == records(test.assign(label=1 - test["label"]))
 
 
-def test_each_backbone_is_a_run_of_its_own(run, tmp_path):
-    extra = {"layer0_seeds": "3,5", "subsample_seeds": "3,6", "subsample_train": 50}
-    page = run(reviews(0), reviews(1), "tables", random_seeds="3,4", c_grid="0.1,1", **extra)
-    study, questions = page.study, page.tests["question"].value_counts().to_dict()
+def test_each_backbone_is_a_run_of_its_own(page):
+    questions = page.tests["question"].value_counts().to_dict()
     assert questions == {"pretraining": 6, "step": 6, "depth": 3}
-    assert {"nonlinear_gap.csv", "layer0_seeds.csv", "formula_error.csv"} <= study.run.files.keys()
-    save_run(study.run, tmp_path / "run")
-    runs = {name: load_run(tmp_path / "run" / name) for name in study.all_runs()}
-    assert [runs[name].config["settings"]["random_seed"] for name in study.runs] == [None, 3, 4]
+    assert list(page.over_models) == ["layer0", "subsample"]
+    runs = by_folder(page.experiments)
+    assert [runs[name].config["settings"]["random_seed"] for name in page.runs] == [None, 3, 4]
     del runs["lexical"]
     assert len(runs) == 9 and len({run.config["model"]["weights"] for run in runs.values()}) == 5
     assert runs["subsample/random-6"].table("reviews.csv")["reviews"].tolist() == [50, 200]
@@ -117,10 +154,9 @@ def test_no_random_model_means_none_unless_its_seeds_are_named():
     assert (settings.layer0_seeds, settings.subsample_seeds) == ((7,), ())
 
 
-def test_the_first_token_is_constant_at_layer_0_and_says_nothing(run):
-    page = run(reviews(0), reviews(1), "pooled", layers="0,2", random_seeds="none")
-    table = page.pooling_choices.merge(page.pooled)
-    shallow, deep = table.query("pooling == 'first'").itertuples()
+def test_the_first_token_is_constant_at_layer_0_and_says_nothing(page):
+    table = page.pooling_choices.merge(page.pooled).query("backbone == 'pretrained'")
+    shallow, _, deep = table.query("pooling == 'first'").itertuples()
     assert (shallow.spread, shallow.accuracy) == (0, 0.5) and shallow.delta_high < -0.3
     assert deep.spread > 0 and deep.accuracy > 0.8
 
@@ -182,8 +218,7 @@ def test_duplicates_are_counted_and_left_out(run):
     assert row["accuracy_without"] == pytest.approx(row["own_accuracy"] * 200 / 190)
 
 
-def test_the_formula_follows_the_logit(run):
-    page = run(reviews(0), reviews(1), "errors", layers="0", **NO_PARTS)
+def test_the_formula_follows_the_logit(page):
     bags, predictions = page.bags, page.predictions
     assert ((bags["logit"] > 0) == predictions["layer0.shared"]).all()
     assert bags.groupby("backbone")["formula"].corr(bags["logit"]).min() > 0.8
@@ -232,17 +267,3 @@ def test_the_quick_sample_is_balanced_and_disjoint_and_holds_its_subsample():
     assert not set(train["text"]) & set(test["text"])
     few_train, few_test = reviews_module.split_reviews(settings.for_part("subsample"))
     assert set(few_train["id"]) < set(train["id"]) and set(few_test["id"]) < set(test["id"])
-
-
-def test_redo_passes_over_one_committed_run(tmp_path):
-    given = {"random_seeds": "none", "layer0_seeds": "1", "redo": "sentiment-imdb-lexical"}
-    study = pipeline.Sentiment(SentimentSettings.parse(given | {"out_dir": tmp_path}))
-    assert {name: run.fresh for name, run in study.all_runs().items()} == {
-        "pretrained": False,
-        "lexical": True,
-        "layer0/pretrained": False,
-        "layer0/random-1": False,
-        "transfer/pretrained": False,
-        "transfer/lexical": False,
-        "finetuned": False,
-    }

@@ -14,6 +14,7 @@ from probebook.backbones.precision import has_bfloat16
 from probebook.backbones.text_model import open_model
 from probebook.storage.locations import cache_folder
 from probebook_book.chapters.sentiment import gradients, training
+from probebook_book.runner.cells import run_cell
 from probebook_book.runner.locations import book_root
 
 LABELS = np.arange(90) % 2
@@ -24,8 +25,10 @@ TEXTS = [f"{['bad', 'good'][label]} " + "film " * (row % 7) for row, label in en
 def page():
     cells = nbformat.read(book_root() / "notebooks" / "sentiment.ipynb", 4).cells
     (source,) = (cell.source for cell in cells if "def loss_of" in cell.source)
-    exec(source, names := {"Any": object, "settings": SimpleNamespace(learning_rate=0.005)})
-    return SimpleNamespace(**names)
+    settings = SimpleNamespace(learning_rate=0.005)
+    page = SimpleNamespace(__name__="__main__", Any=object, settings=settings, source=source)
+    run_cell(source, vars(page))
+    return page
 
 
 @pytest.fixture
@@ -87,8 +90,8 @@ def test_training_resumes_to_the_same_weights(train, tmp_path, monkeypatch, dama
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         train(stop=10, precision=precision)
-    latest, earlier = sorted(cache_folder().glob("finetuning/*/*"))
-    assert (latest.name[:8], earlier.name[:7]) == ("step-10.", "step-9.")
+    earlier, latest = sorted(cache_folder().glob("finetuning/*/*"))
+    assert (latest.name[:9], earlier.name[:9]) == ("step-010.", "step-009.")
     torch.rand(1)
     if damaged:
         latest.write_bytes(latest.read_bytes()[:100])
@@ -104,10 +107,8 @@ def test_only_the_same_reviews_recipe_and_code_take_up_a_checkpoint(train, page)
     assert torch.equal(state, torch.get_rng_state())
     assert train().model.revision == first.model.revision and not train.steps
     assert outcome(train(seed=1)) != outcome(first) != outcome(train(labels=1 - LABELS))
-    page.new_optimiser = lambda parameters: torch.optim.AdamW(parameters, weight_decay=0.5)
-    edited = train()
-    page.new_optimiser = lambda parameters: torch.optim.AdamW(parameters, weight_decay=0.9)
-    assert outcome(first) != outcome(edited) != outcome(train())
+    run_cell(page.source.replace("weight_decay=0.01", "weight_decay=0.5"), vars(page))
+    assert outcome(train()) != outcome(first)
 
 
 def test_the_parts_of_a_batch_give_the_whole_batchs_gradient(page, tiny_models):

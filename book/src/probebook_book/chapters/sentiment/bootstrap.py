@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from probebook.probes.solver import LinearFits, fit_logistic
+from probebook_book.chapters.sentiment.features import Train
+from probebook_book.chapters.sentiment.records import Arrays, scaled_weights
 from probebook_book.chapters.sentiment.settings import SentimentSettings
 
 
@@ -29,3 +31,16 @@ def bootstrap_fits(
     fits = fit_logistic(scaled, y, np.repeat(c_grid, resamples), np.tile(counts, (len(c_grid), 1)))
     predictions = fits.predict(scaler.transform(Z_test.astype(np.float64)))
     return fits, predictions.reshape(len(c_grid), resamples, -1)
+
+
+def resampled_probes(
+    layer: int, train: Train, Z_test: np.ndarray, C: float, settings: SentimentSettings
+) -> tuple[Arrays, Arrays]:
+    """The test predictions and the weights of the probes ``layerN.bootstrapK``."""
+    fits, (resampled,) = bootstrap_fits(train.Z, train.y, Z_test, [C], settings)
+    predictions, weights = Arrays(), Arrays()
+    for k, each in enumerate(resampled):
+        name = f"layer{layer}.bootstrap{k}"
+        predictions[name] = each
+        weights |= scaled_weights(name, fits.coef[k], fits.intercept[k])
+    return predictions, weights

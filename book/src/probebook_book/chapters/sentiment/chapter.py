@@ -4,6 +4,7 @@ from functools import partial
 
 from probebook_book.chapters.sentiment.checks import Splits, check
 from probebook_book.chapters.sentiment.settings import BOOK_SIZES, SentimentSettings
+from probebook_book.chapters.sentiment.statistics import tables
 from probebook_book.runner.chapter import Chapter, NamedRun
 
 _DEFAULTS = SentimentSettings()
@@ -30,7 +31,7 @@ SENTIMENT = Chapter(
     "sentiment",
     SentimentSettings,
     RUNS,
-    None,
+    tables,
     partial(check, splits=Splits()),
     shown="sentiment-imdb",
 )

@@ -1,4 +1,4 @@
-"""Check a sentiment run: its accuracies, its labels, and its probes on raw reviews."""
+"""Check a sentiment run: its labels, and its probes on raw reviews."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,27 +10,16 @@ import pandas as pd
 from probebook.storage.locations import cache_folder
 from probebook.storage.runs import Run
 from probebook.storage.sealed import file_digest
-from probebook_book.chapters.sentiment.backbone import PREDICTIONS
-from probebook_book.chapters.sentiment.finetuning import digests
+from probebook_book.chapters.sentiment.experiments import finetuning_digests
 from probebook_book.chapters.sentiment.model_checks import reviews_through_model
 from probebook_book.chapters.sentiment.other_texts import TransferReviews
-from probebook_book.chapters.sentiment.pipeline import curve_summary
+from probebook_book.chapters.sentiment.records import LAYERS, OTHER_TEXTS, PREDICTIONS, TRAINING
 from probebook_book.chapters.sentiment.reviews import Reviews
 from probebook_book.chapters.sentiment.settings import SentimentSettings
-from probebook_book.chapters.sentiment.statistics import (
-    ACCURACY,
-    CURVE,
-    LAYERS,
-    OTHER_TEXTS,
-    TRAINING,
-    accuracy_summary,
-    restated,
-    settings_of,
-)
 from probebook_book.datasets import imdb
 from probebook_book.datasets.fetch import DataError, fetch
 from probebook_book.runner.checking.findings import Finding, Unavailable, attempt
-from probebook_book.runner.checking.tables import differences, line_differences
+from probebook_book.runner.checking.tables import differences
 
 OTHERS = "SST and the counterfactual pairs"
 
@@ -64,10 +53,7 @@ class Splits:
 
 def check(run: Run, name: str, rng: np.random.Generator, splits: Splits) -> Iterator[Finding]:
     """The findings on one run."""
-    settings, part = settings_of(run), run.config["settings"].get("part")
-    yield attempt(
-        name, "the accuracies follow from the predictions", lambda: _statistics(run, name)
-    )
+    settings, part = SentimentSettings.of(run), run.config["settings"].get("part")
     if part == "finetuned":
         yield from _check_finetuned(run, name, settings, splits)
         return
@@ -97,7 +83,7 @@ def _check_finetuned(
 
     def labels() -> Iterator[str]:
         imdb, subsample = splits.of(settings), splits.of(settings.for_part("subsample"))
-        yield from _digests(run, name, digests(imdb, own(), subsample))
+        yield from _digests(run, name, finetuning_digests(imdb, own(), subsample))
         for file, reviews in {PREDICTIONS: imdb, OTHER_TEXTS: own(), LAYERS: subsample}.items():
             rows = reviews.test_rows()
             yield from differences(f"{name}/{file}", run.table(file)[list(rows)], rows)
@@ -126,21 +112,6 @@ def _require_archive() -> None:
         and file_digest(path) != imdb.ARCHIVE_SHA256
     ):
         raise DataError(f"{path} is damaged.")
-
-
-def _statistics(run: Run, name: str) -> Iterator[str]:
-    fresh = restated(run)
-    if CURVE in fresh.files:
-        yield from differences(f"{name}/{CURVE}", run.table(CURVE), fresh.table(CURVE))
-        # The summary repeats the stored table, whose last digits may have been rounded otherwise.
-        backbone = fresh.table(CURVE)["backbone"].iloc[0]
-        summary = curve_summary(settings_of(run), backbone, run.table(CURVE))
-    elif ACCURACY in fresh.files:
-        yield from differences(f"{name}/{ACCURACY}", run.table(ACCURACY), fresh.table(ACCURACY))
-        summary = accuracy_summary(run, run.table(ACCURACY))
-    else:
-        summary = fresh.files["summary.md"]
-    yield from line_differences(f"{name}/summary.md", run.files["summary.md"], summary)
 
 
 def _digests(run: Run, name: str, expected: Mapping[str, str]) -> Iterator[str]:

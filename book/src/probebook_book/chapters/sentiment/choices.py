@@ -3,6 +3,7 @@
 import pandas as pd
 
 from probebook.probes.selection import first_best
+from probebook.storage.runs import Run
 
 
 def choose_c(tuning: pd.DataFrame) -> pd.DataFrame:
@@ -13,6 +14,11 @@ def choose_c(tuning: pd.DataFrame) -> pd.DataFrame:
     scores = tuning.pivot(index="layer", columns="C", values="validation_accuracy")
     own = {layer: first_best(row.to_dict()) for layer, row in scores.iterrows()}
     return pd.DataFrame({"shared": first_best(scores.mean().to_dict()), "own": pd.Series(own)})
+
+
+def chosen_c(run: Run, layer: int) -> dict[str, float]:
+    """One layer's row of ``choose_c``, for a run that has been tuned."""
+    return choose_c(run.table("tuning.csv")).loc[layer].to_dict()
 
 
 def best_layer(tuning: pd.DataFrame, backbone: str = "pretrained") -> int:

@@ -11,10 +11,10 @@ from probebook.metrics.intervals import Estimate, bootstrap_mean
 from probebook.metrics.paired import paired_test
 from probebook.storage.runs import Run, RunError, load_run
 from probebook_book.chapters.sentiment import transfer
-from probebook_book.chapters.sentiment.backbone import PREDICTIONS
 from probebook_book.chapters.sentiment.choices import best_layer
 from probebook_book.chapters.sentiment.evidence import Language, Models, load_language
 from probebook_book.chapters.sentiment.formula import formula_error
+from probebook_book.chapters.sentiment.records import PREDICTIONS
 from probebook_book.reporting.templates import percent, points
 from probebook_book.scoring import rules
 from probebook_book.scoring.quoted import printed, stated

@@ -9,8 +9,8 @@ import pandas as pd
 
 from probebook.metrics.intervals import Estimate
 from probebook.storage.runs import Run, RunError, load_run
-from probebook_book.chapters.sentiment.backbone import PREDICTIONS
 from probebook_book.chapters.sentiment.comparisons import Scores
+from probebook_book.chapters.sentiment.records import PREDICTIONS
 from probebook_book.scoring.rules import Seeds, standard_error
 
 

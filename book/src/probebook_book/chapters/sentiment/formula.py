@@ -1,59 +1,77 @@
 """How closely the source's bag-of-words formula follows the probe at layer 0."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import SplineTransformer
 
-from probebook_book.chapters.sentiment.backbone import Backbone
-from probebook_book.chapters.sentiment.pipeline import Sentiment
+from probebook.storage.runs import Run
+from probebook_book.chapters.sentiment.features import Features
+from probebook_book.chapters.sentiment.records import joined
+from probebook_book.chapters.sentiment.settings import SentimentSettings
+from probebook_book.runner.records import Record
+
+if TYPE_CHECKING:
+    from probebook.backbones.text_model import TextModel
+
+BAGS = "bag_of_words.csv.gz"
 
 
-def bag_of_words(study: Sentiment) -> pd.DataFrame | None:
+def bag_of_words(run: Run, features: Features) -> Record:
     """For each test review, the layer-0 probe's logit, the formula ``cᵀEw / T``, and the
     logit again with the review's tokens ``shuffled``.
 
-    ``None`` unless layer 0 is mean-pooled, and as wide as the token embeddings.
+    Nothing is recorded unless layer 0 is mean-pooled, and as wide as the token embeddings.
     """
-    s, file = study.settings, "bag_of_words.csv.gz"
-    for backbone in study.fresh("bag_of_words"):
-        if s.pooling != "mean" or 0 not in backbone.layers:
-            continue
-        from probebook.backbones.pooling import first_pooled
+    from probebook.backbones.pooling import first_pooled
+    from probebook.backbones.text_model import open_model
 
-        first = first_pooled(backbone.model)
-        test, probe = study.reviews.parts["test"], backbone.run.arrays("probes.safetensors")
-        tokens, _ = backbone.model.sequences(test["text"].tolist(), s.max_length)
-        # Each review's mean row of the embedding matrix, with no positions and no norm.
-        E = backbone.model.network.get_input_embeddings().weight.detach().cpu().numpy()
-        bags = np.array([E[ids[first:]].mean(axis=0) for ids in tokens])
-        Z = backbone.layer("test", 0)
-        if bags.shape != Z.shape:
-            continue
-        w = probe["layer0.shared.coef"] / probe["layer0.scale"]
-        offset = probe["layer0.shared.intercept"] - probe["layer0.mean"] @ w
-        table = test[["id", "label"]].assign(
-            tokens=[len(ids) - first for ids in tokens],
-            logit=Z @ w + offset,
-            formula=bags @ w,
-            shuffled=_shuffled_layer0(tokens, backbone) @ w + offset,
-        )
-        backbone.run.put_table(file, table)
-    return study.joined(file) if all(file in run.files for run in study.runs.values()) else None
+    s = features.reviews.settings
+    if s.pooling != "mean" or 0 not in features.layers:
+        return {}
+    model = open_model(s.model, features.random_seed)
+    first = first_pooled(model)
+    test, probe = features.reviews.parts["test"], run.arrays("probes.safetensors")
+    tokens, _ = model.sequences(test["text"].tolist(), s.max_length)
+    # Each review's mean row of the embedding matrix, with no positions and no norm.
+    E = model.network.get_input_embeddings().weight.detach().cpu().numpy()
+    bags = np.array([E[ids[first:]].mean(axis=0) for ids in tokens])
+    Z = features.test(0)
+    if bags.shape != Z.shape:
+        return {}
+    w = probe["layer0.shared.coef"] / probe["layer0.scale"]
+    offset = probe["layer0.shared.intercept"] - probe["layer0.mean"] @ w
+    table = test[["id", "label"]].assign(
+        tokens=[len(ids) - first for ids in tokens],
+        logit=Z @ w + offset,
+        formula=bags @ w,
+        shuffled=_shuffled_layer0(tokens, model, s) @ w + offset,
+    )
+    return {BAGS: table}
 
 
-def _shuffled_layer0(tokens: list[list[int]], backbone: Backbone) -> np.ndarray:
+def joined_bags(runs: Mapping[str, Run]) -> pd.DataFrame | None:
+    """What ``bag_of_words`` has recorded for these runs, if anything."""
+    return joined(runs, BAGS) if all(BAGS in run.contents() for run in runs.values()) else None
+
+
+def _shuffled_layer0(
+    tokens: list[list[int]], model: "TextModel", s: SentimentSettings
+) -> np.ndarray:
     """Mean-pooled layer 0 with each review's tokens in random order; special ones stay in place."""
     from probebook.backbones.device import pick_device
     from probebook.backbones.pooling import POOLINGS, pool_states
 
-    s, (before, after) = backbone.reviews.settings, backbone.model.special_ends
-    before += len(backbone.model.prefix)
+    before, after = model.special_ends
+    before += len(model.prefix)
     rng, shuffled = np.random.default_rng(s.seed), []
     for ids in tokens:
         end = len(ids) - after
         shuffled.append([*ids[:before], *rng.permutation(ids[before:end]).tolist(), *ids[end:]])
-    pooled = pool_states(shuffled, backbone.model, 1, pick_device(s.device), s.batch_size)
+    pooled = pool_states(shuffled, model, 1, pick_device(s.device), s.batch_size)
     return pooled[:, POOLINGS.index("mean"), 0]
 
 

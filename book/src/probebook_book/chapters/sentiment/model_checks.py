@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from probebook.storage.runs import Run
-from probebook_book.chapters.sentiment.backbone import PREDICTIONS
+from probebook_book.chapters.sentiment.records import PREDICTIONS
 from probebook_book.chapters.sentiment.settings import SentimentSettings
 from probebook_book.runner.checking import sampling
 from probebook_book.runner.checking.boundary import disagreements

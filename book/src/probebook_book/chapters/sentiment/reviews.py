@@ -40,7 +40,7 @@ def validation_rows(train: pd.DataFrame, share: float, seed: int) -> np.ndarray:
 
 @dataclass
 class Reviews:
-    """The reviews of one study. They are read only if a step has to be computed."""
+    """The reviews of one experiment. They are read only if a step has to be computed."""
 
     settings: SentimentSettings
 
@@ -59,6 +59,11 @@ class Reviews:
         """Which training reviews are held out to tune on."""
         s = self.settings
         return validation_rows(self.parts["train"], s.validation_share, s.seed)
+
+    @cached_property
+    def subsample(self) -> "Reviews":
+        """The fewer reviews on which further random models and the fine-tuned one are probed."""
+        return Reviews(self.settings.for_part("subsample"))
 
     def digests(self) -> dict[str, str]:
         """The content digest of each part."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from probebook.settings import Listed, Positive, Seed, Share, Sorted
+from probebook.storage.runs import Run
 from probebook_book.datasets.imdb import SPLIT_SIZE
 from probebook_book.runner.settings import StudySettings
 
@@ -39,6 +40,13 @@ class SentimentSettings(StudySettings):
         "learning_rate": 5e-5,
         "transfer_reviews": 400,
         "transfer_test": 40,
+    }
+    formerly: ClassVar[dict[str, Any]] = {
+        "finetune_reviews": 0,
+        "finetune_batch": 16,
+        "learning_rate": 2e-5,
+        "transfer_reviews": 0,
+        "transfer_test": None,
     }
 
     dataset: Literal["imdb", "imdb-sample"] = "imdb"
@@ -129,6 +137,13 @@ class SentimentSettings(StudySettings):
                     f"validation_share must hold out 4 of {size} reviews or more, and leave 10"
                 )
         return self
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        """The settings of a stored run, without those that say which of the chapter's it is."""
+        stated = {k: v for k, v in run.config["settings"].items() if k in cls.model_fields}
+        # The further random models' sizes are not this run's concern, and need not fit its own.
+        return cls.model_validate(cls.formerly | {"subsample_seeds": ()} | stated)
 
     def for_part(self, part: Part) -> Self:
         """The settings under which further random models are probed."""

@@ -1,77 +1,52 @@
-"""What one sentiment run states, recomputed from its own records."""
+"""What one sentiment run states, as a function of its own records."""
 
 import pandas as pd
 
 from probebook.storage.runs import Run
 from probebook_book.chapters.sentiment import transfer
-from probebook_book.chapters.sentiment.backbone import PREDICTIONS
-from probebook_book.chapters.sentiment.baselines import baselines_summary
+from probebook_book.chapters.sentiment.baselines import BASELINES
 from probebook_book.chapters.sentiment.comparisons import column_accuracies, layer_curve
-from probebook_book.chapters.sentiment.pipeline import Sentiment, curve_summary
-from probebook_book.chapters.sentiment.settings import SentimentSettings
-
-CURVE, ACCURACY = "layer_accuracy.csv", "accuracy.csv"
-# The fine-tuned run's records, beside its predictions on the test reviews.
-TRAINING, LAYERS, OTHER_TEXTS = "training.csv", "subsample.csv.gz", "other_texts.csv.gz"
+from probebook_book.chapters.sentiment.records import LAYERS, OTHER_TEXTS, PREDICTIONS, joined
+from probebook_book.runner.chapter import Tables
+from probebook_book.runner.checking.tables import as_stored
 
 
-def settings_of(run: Run) -> SentimentSettings:
-    """The settings of one run of the chapter."""
+def tables(run: Run) -> Tables:
+    """The accuracies and the summary of a model's run, or of the baselines'."""
     recorded = run.config["settings"]
-    known = recorded.keys() & SentimentSettings.model_fields.keys()
-    # The further random models' sizes are not this run's concern, and need not fit its own.
-    return SentimentSettings(**{key: recorded[key] for key in known}, subsample_seeds=())
-
-
-def restated(run: Run) -> Run:
-    """A copy of the run, with its accuracies and its summary computed again."""
-    settings, recorded = settings_of(run), run.config["settings"]
-    copy = Run(run.config, dict(run.files))
+    model, dataset, seed = recorded["model"], recorded["dataset"], recorded["seed"]
+    part, random_seed = recorded.get("part"), recorded.get("random_seed")
+    backbone = "pretrained" if random_seed is None else f"random-{random_seed}"
     if "transfer_test" in recorded:  # The run is scored on several sets of texts.
-        table = copy.put_table(ACCURACY, _accuracies(run, settings.seed))
-        copy.files["summary.md"] = accuracy_summary(run, table)
-        return copy
-    if recorded.get("part") == "lexical":
-        copy.files["summary.md"] = baselines_summary(settings, run.table(PREDICTIONS))
-        return copy
-    seed = recorded["random_seed"]
-    backbone = "pretrained" if seed is None else f"random-{seed}"
+        title = f"{model} ({backbone if part == 'transfer' else part}), fitted on {dataset}"
+        return _with_summary("accuracy.csv", _accuracies(run, part, seed), title)
+    if part == "lexical":
+        predictions = run.table(PREDICTIONS)
+        accuracy = predictions[list(BASELINES)].eq(predictions["label"], axis=0).mean()
+        table = accuracy.rename("accuracy").to_markdown()
+        return {"summary.md": f"# Lexical baselines on {dataset}\n\n{table}\n".encode()}
     # The comparisons take the films from the backbone of this name; every backbone has the same.
-    tuning, predictions = (
-        run.table(each).copy().assign(backbone="pretrained") for each in ("tuning.csv", PREDICTIONS)
-    )
-    curve = layer_curve(tuning, predictions, settings.seed).assign(backbone=backbone)
-    copy.files["summary.md"] = curve_summary(settings, backbone, copy.put_table(CURVE, curve))
-    return copy
+    alone = {"pretrained": run}
+    curve = layer_curve(joined(alone, "tuning.csv"), joined(alone, PREDICTIONS), seed)
+    title = f"{model} ({backbone}) on {dataset}"
+    return _with_summary("layer_accuracy.csv", curve.assign(backbone=backbone), title)
 
 
-def keep_accuracies(study: Sentiment) -> None:
-    """Give each run that was computed for the transfer study its accuracies and its summary."""
-    for run in study.all_runs().values():
-        if run.fresh:
-            run.files = restated(run).files
+def _with_summary(file: str, table: pd.DataFrame, title: str) -> Tables:
+    summary = f"# {title}\n\n{as_stored(table).to_markdown(index=False)}\n"
+    return {file: table, "summary.md": summary.encode()}
 
 
-def accuracy_summary(run: Run, table: pd.DataFrame) -> bytes:
-    """The ``summary.md`` of the fine-tuned run, or of one of the transfer study's."""
-    recorded = run.config["settings"]
-    seed = recorded.get("random_seed")
-    weights = "pretrained" if seed is None else f"random-{seed}"
-    kind = weights if recorded["part"] == "transfer" else recorded["part"]
-    title = f"# {recorded['model']} ({kind}), fitted on {recorded['dataset']}"
-    return f"{title}\n\n{table.to_markdown(index=False)}\n".encode()
-
-
-def _accuracies(run: Run, seed: int) -> pd.DataFrame:
-    predictions, part = run.table(PREDICTIONS), run.config["settings"]["part"]
+def _accuracies(run: Run, part: str, seed: int) -> pd.DataFrame:
+    predictions = run.table(PREDICTIONS)
     if part == "lexical":
         return transfer.accuracies(predictions, transfer.LEXICAL, seed)
     if part == "transfer":
         return transfer.accuracies(predictions, predictions.filter(regex=r"\.own$"), seed)
     layers = run.table(LAYERS)
-    tables = [
+    each = [
         column_accuracies(predictions, ["finetuned"], seed).assign(measure="imdb"),
         column_accuracies(layers, layers.filter(regex=r"\.own$"), seed).assign(measure="subsample"),
         transfer.accuracies(run.table(OTHER_TEXTS), ["finetuned"], seed),
     ]
-    return pd.concat(tables)[tables[-1].columns]
+    return pd.concat(each)[each[-1].columns]
