@@ -13,7 +13,7 @@ from probebook.backbones.precision import has_bfloat16
 from probebook.storage.runs import Run, RunError, load_run, save_run
 from probebook_book.catalogue import chapters
 from probebook_book.chapters.sentiment import checks, claims, other_texts, reviews, transfer
-from probebook_book.chapters.sentiment.chapter import RUNS
+from probebook_book.chapters.sentiment.chapter import RUNS, SENTIMENT
 from probebook_book.chapters.sentiment.evidence import load_language
 from probebook_book.chapters.sentiment.experiments import open_experiments
 from probebook_book.chapters.sentiment.settings import BOOK_SIZES, SentimentSettings
@@ -264,6 +264,7 @@ def test_verify_skips_what_needs_the_other_texts_and_downloads_nothing(
 ):
     monkeypatch.setattr(other_texts, "load_sst", sst.load_sst)
     monkeypatch.setattr(sst, "ADDRESS", server.url)
+    monkeypatch.setitem(SENTIMENT.checks.keywords, "splits", checks.Splits())  # None is read yet.
     result = outcome(data)
     assert not result.failed and not server.requests
     assert len(result.skipped) == 7 and all("sst/ and cad-imdb/" in s for s in result.skipped)

@@ -7,7 +7,7 @@ from probebook_book.chapters.sentiment.settings import BOOK_SIZES, SentimentSett
 from probebook_book.chapters.sentiment.statistics import tables
 from probebook_book.runner.chapter import Chapter, NamedRun
 
-_DEFAULTS = SentimentSettings()
+_DEFAULTS = SentimentSettings.parse({})
 _ALONE: dict[str, object] = {"random_seeds": "none"}
 _NO_PARTS: dict[str, object] = {"layer0_seeds": "none", "subsample_seeds": "none"}
 RUNS = {

@@ -61,7 +61,7 @@ def open_experiments(
 
 def by_folder(experiments: Mapping[str, Experiment]) -> dict[str, ChapterRun]:
     """Every run, by the name of its folder within the joined run."""
-    runs = {}
+    runs: dict[str, ChapterRun] = {}
     for part, each in experiments.items():
         folder = "" if part in ("main", "finetuned") else f"{part}/"
         own = each.runs | ({"lexical": each.lexical} if each.lexical else {})
