@@ -32,7 +32,39 @@ def test_words(read):
         assert examples.ids[2:4].tolist() == ["s0:3", "s1:1"]
         assert examples.groups.tolist() == [f"s{i // 3}" for i in range(18)]
         assert examples.Z is examples.texts is examples.images is examples.control is None
-        assert (examples.roles, examples.notes) == ({"label": "upos", "group": "sentence"}, ())
+        assert examples.roles == {"label": "upos", "group": "sentence"}
+        assert len(examples.notes) == 1 and "too few documents" in examples.notes[0]
+
+
+def documents():
+    """Ten documents of two sentences."""
+    return "".join(
+        (f"# newdoc id = d{i // 2}\n" if i % 2 == 0 else "") + SENTENCE.format(i, "VBP")
+        for i in range(20)
+    )
+
+
+def test_marked_documents_are_the_default_groups(read):
+    examples = read(text := documents(), "a.conllu")
+    assert examples.groups.tolist() == [f"d{i // 6}" for i in range(60)]
+    assert examples.roles["group"] == "document" and "10 documents" in examples.notes[0]
+    chosen = read(text, "a.conllu", group="sentence")
+    assert (len(set(chosen.groups)), chosen.notes) == (20, ())
+    unmarked = read(text.replace("newdoc", "other"), "a.conllu")
+    assert (len(set(unmarked.groups)), unmarked.notes) == (20, ())
+    assert len(set(read(text.partition("\n")[2], "a.conllu").groups)) == 10
+
+
+def test_a_class_of_one_document_is_left_out_unless_it_is_common(read):
+    def with_a_class_of(count):
+        extra = "".join(SENTENCE.format(f"x{i}", "ODD") for i in range(count))
+        usual = "".join(SENTENCE.format(f"y{i}", "VBP") for i in range(20))
+        return read(documents() + extra + usual, "a.conllu", label="xpos")
+
+    rare, common = with_a_class_of(5), with_a_class_of(20)
+    assert rare.roles["group"] == "document" and "ODD" not in rare.y
+    assert "fewer than 3 documents are left out: 5 of 135" in rare.notes[1]
+    assert common.roles["group"] == "sentence" and "ODD" in common.y
 
 
 def test_a_feature_leaves_words_out_but_not_out_of_their_sentences(read):
@@ -47,7 +79,7 @@ def test_a_feature_leaves_words_out_but_not_out_of_their_sentences(read):
 
 
 def test_rare_classes(read):
-    examples = read(TEXT, "a.conllu", label="xpos")
+    examples = read(TEXT, "a.conllu", label="xpos", group="sentence")
     assert examples.positions.tolist() == [0, *range(2, 18)]
     assert examples.notes == (
         "Words whose class has fewer than 5 words are left out: 1 of 18, in 'RARE'.",

@@ -11,6 +11,8 @@ from probebook.inputs.examples import Examples, InputError
 FOLDS = 5
 # A check on the audit takes folds until it has this many test rows, and spares the others.
 CHECKED_ROWS = 400
+# How often groups are dealt anew, if the first deal leaves a fold without a class to fit.
+DEALS = 200
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def make_plan(examples: Examples, seed: int) -> Plan:
     units = copies if examples.groups is None else pd.factorize(examples.groups)[0]
     if examples.split is None:
         part = stratified_group_folds(codes, units, rng)
+        if targets is None and examples.groups is not None:
+            part = _with_every_class(part, codes, units, rng)
         count, known = part.max() + 1, rows
         masks = [(part == (k + 1) % count, part != k, part == k) for k in range(count)]
     else:
@@ -130,6 +134,25 @@ def stratified_group_folds(
     np.minimum.at(rarest, units, rarity[codes])
     turn = np.lexsort((rng.random(len(sizes)), -sizes, rarest)).argsort()
     return turn[units] % FOLDS
+
+
+def _with_every_class(
+    part: np.ndarray, codes: np.ndarray, units: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """``part``, or else a random deal of the units in which each fold can fit every class.
+
+    A group takes its turn by its rarest class, so its other rare classes may crowd into two folds.
+    A new deal must put each class in three, to fit, tune and test on.
+    """
+    count, dealt = part.max() + 1, part
+    for _ in range(DEALS):
+        present = np.zeros((count, codes.max() + 1), int)
+        present[dealt, codes] = 1
+        spread, held_out = present.sum(axis=0), present + np.roll(present, -1, axis=0)
+        if (spread > held_out).all() and (dealt is part or spread.min() >= 3):
+            return dealt
+        dealt = rng.permutation(units.max() + 1)[units] % FOLDS
+    return part
 
 
 def _fifths(values: np.ndarray, split: np.ndarray | None) -> np.ndarray:

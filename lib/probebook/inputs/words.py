@@ -1,4 +1,4 @@
-"""From a treebank to examples: each word that has the label, grouped by its sentence."""
+"""From a treebank to examples: each word that has the label, grouped by document or sentence."""
 
 from collections import Counter
 from pathlib import Path
@@ -15,6 +15,10 @@ from probebook.inputs.treebank import Sentence, read_treebank
 
 _TAGS = ("upos", "xpos", "deprel")
 _CHOICES = {"group": ("sentence", "document"), "control": ("form", "lemma")}
+# Each of five folds needs a document, and a class needs one each to fit, tune and test on.
+MIN_DOCUMENTS, MIN_DOCUMENTS_PER_CLASS = 5, 3
+# Documents are too few if the classes that they cannot split hold over this share of the words.
+MAX_LEFT_OUT = 0.05
 
 
 def find_in_treebank(path: Path, request: Request, notes: list[str]) -> Found:
@@ -38,7 +42,10 @@ def find_in_treebank(path: Path, request: Request, notes: list[str]) -> Found:
     if "label" in roles:
         cells["label"] = [label_of(word, roles["label"]) for _, word in words]
         kept = _labelled(cells["label"], roles["label"], request, place, notes)
-        cells["group"] = [s.id if roles["group"] == "sentence" else s.document for s, _ in words]
+        documents = _documents(sentences)
+        if "group" not in request.named and any(documents):
+            roles["group"], kept = _default_group(documents, cells["label"], kept, request, notes)
+        cells["group"] = documents if roles["group"] == "document" else [s.id for s, _ in words]
     if roles.get("control") == "form":
         cells["control"] = [word["form"].lower() for _, word in words]
     elif "control" in roles:
@@ -65,6 +72,43 @@ def label_of(word: Token, label: str) -> str | None:
     """A word's value for one of ``labels_in``, if it has one."""
     value = word[label] if label in _TAGS else (word["feats"] or {}).get(label)
     return None if value in ("_", "") else value
+
+
+def _documents(sentences: list[Sentence]) -> list[str | None]:
+    """Each word's document. If any is marked, what comes before the first mark is one too."""
+    opening = sentences[0].id if sentences[-1].document else None
+    return [each.document or opening for each in sentences for _ in each.words]
+
+
+def _default_group(
+    documents: list[str | None],
+    labels: list[str | None],
+    kept: list[int],
+    request: Request,
+    notes: list[str],
+) -> tuple[str, list[int]]:
+    """Documents if there are enough to split, and else sentences; and the words that then stay."""
+    spread = Counter(label for label, _ in {(labels[at], documents[at]) for at in kept})
+    rare = {label for label, count in spread.items() if count < MIN_DOCUMENTS_PER_CLASS}
+    staying = [at for at in kept if request.purpose != "learn" or labels[at] not in rare]
+    count, lost = len({documents[at] for at in staying}), len(kept) - len(staying)
+    one_class_left = lost and len(spread) - len(rare) < 2
+    if count < MIN_DOCUMENTS or lost > MAX_LEFT_OUT * len(kept) or one_class_left:
+        notes.append(
+            "Words are grouped by sentence, as too few documents hold their classes. So the score "
+            "may not hold for other documents."
+        )
+        return "sentence", kept
+    notes.append(
+        f"Words are grouped by the treebank's {count:,} documents; --group sentence groups them by "
+        "sentence."
+    )
+    if lost:
+        notes.append(
+            f"Words whose class is in fewer than {MIN_DOCUMENTS_PER_CLASS} documents are left out: "
+            f"{lost:,} of {len(labels):,}, in {listed(sorted(map(str, rare)), 50)}."
+        )
+    return "document", staying
 
 
 def _labelled(
