@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 
 from probebook import audit
 from probebook.backbones.precision import has_bfloat16
+from probebook.auditing.settings import AuditSettings
 from probebook.cli import app
-from probebook_book.runner.launch import execute
 from probebook.storage.runs import load_run
+from probebook_book.runner.launch import execute
 
 LABELS = ["=1+1", "<script>alert(1)</script>"]
 
@@ -52,7 +53,8 @@ def test_the_folder_is_whole_and_agrees_with_the_function(done, table):
 
 def test_the_report_leads_with_the_verdict_and_the_users_text_stays_text(done):
     page = BeautifulSoup((done / "out" / "report.html").read_text(), "html.parser")
-    assert page.body.get_text().split()[:2] == ["Verdict:", "linear"]
+    assert page.h1.text == "The label can be read, and a line is enough"
+    assert page.p.text == "Verdict: linear" and "Cosine between folds" in page.get_text()
     assert not page.select("script, link, a") and LABELS[1] in page.get_text()
     assert {image["src"][:5] for image in page.select("img")} == {"data:"}
     run = load_run(done / "out")
@@ -62,7 +64,8 @@ def test_the_report_leads_with_the_verdict_and_the_users_text_stays_text(done):
 
 
 def test_the_chapter_gives_the_same_result_and_shows_notes_as_plain_text(done, tmp_path):
-    notebook = json.loads(execute("audit", {"file": str(done / "data.csv")}, tmp_path / "out"))
+    given = {"file": str(done / "data.csv")}
+    notebook = json.loads(execute("audit", given, tmp_path / "out", AuditSettings))
     ours, theirs = (load_run(folder / "out").files for folder in (tmp_path, done))
     assert ours["verdict.json"] == theirs["verdict.json"]
     outputs = [each for cell in notebook["cells"] for each in cell.get("outputs", [])]

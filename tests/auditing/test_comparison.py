@@ -11,8 +11,8 @@ from probebook import audit, audit_file, compare, paired_test
 from probebook.cli import app
 from probebook.metrics.gain_intervals import balanced_gain
 from probebook.metrics.intervals import CROSS_FITTED
-from probebook_book.runner.launch import execute
 from probebook.storage.runs import load_run
+from probebook_book.runner.launch import execute
 
 RNG = np.random.default_rng(0)
 Z, GROUPS = RNG.normal(size=(300, 3, 2)), np.arange(300) // 3

@@ -43,12 +43,15 @@ def test_chosen_layers_keep_their_numbers_in_every_table(result):
 
 
 @pytest.mark.parametrize("layer", [1, 3])
-def test_a_probe_is_one_that_was_scored_whatever_its_verdict(result, saved, layer):
+def test_a_probe_is_fitted_on_all_rows_whatever_its_verdict(result, saved, layer):
     kept = result.tables["choices"].query("kept and layer == @layer")["fold"].item()
-    rows = result.predictions.query(f"fold == {kept}")
-    for probe in (result.probe(layer), load_probe(saved, layer)):
-        for X in (Z, Z[:, [1, 3]], Z[:, layer], Z[:, layer].tolist()):
-            assert list(probe.predict(X)[rows["id"]]) == list(rows[f"layer{layer}.linear"])
+    choice = result.fits.heads[result.layers.index(layer), "linear"][kept].head.choice
+    row = result.kept_probes.set_index("layer").loc[layer]
+    assert (row["head"], row["penalty"], row["examples"]) == (choice.head, choice.penalty, 300)
+    expected = result.probe(layer).predict_proba(Z)
+    for X in (Z, Z[:, [1, 3]], Z[:, layer], Z[:, layer].tolist()):
+        np.testing.assert_allclose(load_probe(saved, layer).predict_proba(X), expected)
+    assert (row["cosine_min"] > 0.95) == (layer == 3)
 
 
 def test_a_probe_scores_new_examples_and_notices_that_it_inverts(result):

@@ -17,7 +17,7 @@ def test_a_claim_of_absence_states_its_reach_everywhere(tmp_path):
     result.save(tmp_path / "out")
     assert (result.verdict, result.reach) == ("linear", 6)
     assert json.loads((tmp_path / "out" / "verdict.json").read_text())["reach"] == 6
-    assert "The reach is 6" in result.sentence
+    assert "As a self-check" in result.sentence and "The reach is 6" in result.sentence
     assert "The reach is 6" in (tmp_path / "out" / "report.html").read_text()
 
 

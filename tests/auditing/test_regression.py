@@ -8,10 +8,10 @@ from sklearn.metrics import r2_score
 from probebook import audit, load_probe
 from probebook.auditing.folds import make_plan
 from probebook.auditing.planting import WORTH, plant_targets
-from probebook_book.chapters.calibration.target_worlds import NOISES
-from probebook_book.chapters.calibration.trials import trial
 from probebook.inputs.examples import check_examples
 from probebook.storage.runs import load_run
+from probebook_book.chapters.calibration.target_worlds import NOISES
+from probebook_book.chapters.calibration.trials import trial
 
 RNG = np.random.default_rng(0)
 Z, NOISE = RNG.normal(size=(400, 4)), RNG.normal(size=400)

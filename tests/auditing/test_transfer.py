@@ -40,6 +40,15 @@ def test_the_sentence_says_what_becomes_of_the_probe(labels, outcome):
     assert row["drop"] == pytest.approx(result.verdicts["linear"][0] - row["test"])
 
 
+def test_a_nonlinear_verdict_leads_with_the_nonlinear_head(tmp_path):
+    result = audit(Z, Z[:, 0] * Z[:, 1] > 0, test=(NEW, NEW[:, 0] * NEW[:, 1] < 0))
+    assert result.transfer_sentence.startswith("The nonlinear head inverts.")
+    assert result.warnings[0].startswith("Inverts: on the test set the nonlinear head")
+    result.save(tmp_path / "out")
+    stored = json.loads((tmp_path / "out" / "verdict.json").read_text())["transfer"]
+    assert stored["kind"] == "nonlinear" and stored["test"] < 0.15
+
+
 def test_shared_groups_are_scored_by_the_fold_that_held_them_out():
     centres, labels = RNG.normal(size=(60, 80)), RNG.permutation(60) % 2
     first, second = np.arange(300) % 60, RNG.permutation(300) % 60

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from probebook import audit
@@ -16,6 +17,7 @@ def test_each_layer_gets_its_own_verdict_and_the_best_decides():
     result = audit(Z, y)
     assert list(result.verdicts["verdict"]) == ["linear", "not_detected", "nonlinear", "linear"]
     assert "best at layer 2" in result.sentence and list(result.directions["layer"]) == [2]
+    assert "Within layer 1 the label is nonlinear" in result.sentence
     assert result.code_lengths["compression"].round().tolist()[0] == 1
     sizes = result.set_sizes.query("layer == 1").set_index("kind")
     assert sizes["size"]["nonlinear"] < 1.1 < 1.6 < sizes["size"]["linear"]
@@ -122,9 +124,35 @@ def test_an_interval_twice_too_wide_needs_eight_times_the_examples():
 
 def test_an_open_gain_still_leads_with_how_well_the_label_is_read():
     given = row(0.015, 0.02) | {"verdict": "inconclusive", "examples_needed": 900}
-    first, second, _ = wording.sentence(given, 0.02, layer=3).split(". ")
+    first, second, _ = wording.sentence(given, 0.02, given | {"layer": 3}).split(". ")
     assert first.startswith("The label can be read, best at layer 3") and "80.0%" in first
     assert second.startswith("Whether a line is enough is open") and "[−0.5, +3.5]" in second
+
+
+def test_a_layer_is_named_with_its_own_figure_or_not_at_all():
+    overall = row(accuracy=0.658) | {"verdict": "linear", "examples_needed": None}
+    said = wording.sentence(overall, 0.02, row(accuracy=0.69) | {"layer": 3})
+    assert "at layer 3: a linear probe has a balanced accuracy of 69.0%" in said
+    said = wording.sentence(overall, 0.02, row(p=(0.2, 0.2), accuracy=0.52) | {"layer": 3})
+    assert "layer 3" not in said and "65.8%" in said
+
+
+def test_the_title_answers_first_whether_the_label_can_be_read():
+    read, unread = row(accuracy=0.98), row(p=(0.5, 0.5), accuracy=0.5)
+    assert wording.headline(read | {"verdict": "inconclusive"}).startswith("The label can be read;")
+    assert wording.headline(unread | {"verdict": "inconclusive"}).startswith("These data cannot")
+    assert wording.headline(unread | {"verdict": "not_detected"}) == "The label was not detected"
+
+
+def test_one_nonlinear_target_among_many_is_named():
+    Z, noise = normal(500, 4), np.random.default_rng(1).normal(size=(500, 30))
+    Y = Z[:, np.arange(30) % 4] + 0.3 * noise
+    Y[:, 7] = Z[:, 0] * Z[:, 1] + 0.3 * noise[:, 7]
+    result = audit(Z, pd.DataFrame(Y).add_prefix("t_"), task="regression", margin=0.05)
+    assert result.verdict != "nonlinear"
+    assert "Of the 30 targets, 't_7' is nonlinear" in result.sentence
+    found = verdicts.nonlinear_targets(result.fits, result.plan, 0.05)
+    assert "number 8 is" in wording.nonlinear_targets(found, ["<b>"] * 30, 0.05)[0]
 
 
 def test_rounding_does_not_hide_on_which_side_of_the_margin_an_interval_ends():

@@ -7,8 +7,8 @@ from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 from probebook import audit
-from probebook_book.chapters.calibration.worlds import WORLDS
 from probebook.cli import app
+from probebook_book.chapters.calibration.worlds import WORLDS
 
 
 def kinds(result):

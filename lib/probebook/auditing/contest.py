@@ -35,7 +35,7 @@ def fit_heads(
     if "nonlinear" in kinds:
         heads["nonlinear"] = Head(tuned["nonlinear"].choice, seed).fit(*train, scaled)
     if choice.distilled:
-        answers = _answers(heads["nonlinear"], *train)
+        answers = teacher_answers(heads["nonlinear"], *train)
     return {"linear": Head(choice, seed).fit(*train, scaled, answers)} | heads
 
 
@@ -51,7 +51,7 @@ def _lines(
     yield copy.copy(line).tune_thresholds(Z, codes)
     if teacher is None or teacher.choice.validation_loss >= line.choice.validation_loss:
         return
-    answers, loss = _answers(teacher, Z, codes), line.choice.validation_loss
+    answers, loss = teacher_answers(teacher, Z, codes), line.choice.validation_loss
     choices = [replace(STUDENT, whitened=teacher.choice.whitened, validation_loss=loss)]
     if line.choice.sparsity:
         choices.append(line.choice)
@@ -61,7 +61,7 @@ def _lines(
         yield copy.copy(student).tune_thresholds(Z, codes)
 
 
-def _answers(teacher: Head, Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def teacher_answers(teacher: Head, Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The teacher's answers. A class that it never names keeps its own rows."""
     answers = teacher.predict(Z)
     while len(lost := np.setdiff1d(codes, answers)):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from probebook.auditing.wording import HEADS
 from probebook.plotting.looks import CONDITIONS, FAMILIES, GREY, REFERENCE
 from probebook.plotting.style import bars, legend_below, panels, percent
 
@@ -72,16 +73,16 @@ def accuracy(verdicts: pd.DataFrame, margin: float) -> Figure:
     return figure
 
 
-def transfer(scores: pd.DataFrame) -> Figure:
-    """The linear probe on held-out examples and on the test set."""
+def transfer(scores: pd.DataFrame, kind: str = "linear") -> Figure:
+    """One kind of head on held-out examples and on the test set."""
     figure, ax = panels(height=3.2)
-    table = _own(scores[scores["kind"] == "linear"])
+    table = _own(scores[scores["kind"] == kind])
     _curves(ax, table, {"held_out": "held out from the training set", "test": "test set"})
     ax.axhline(table["chance"].mean(), label="chance", **REFERENCE)
     _score_axis(ax, table)
     if "test_classes" in table and table["test_classes"].iloc[0] == 1:
         ax.set_ylabel("recall")
-    ax.set_title("Does the linear probe transfer?")
+    ax.set_title(f"Does the {HEADS[kind]} transfer?")
     legend_below(figure)
     return figure
 

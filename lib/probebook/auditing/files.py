@@ -14,6 +14,7 @@ import pandas as pd
 from probebook.auditing import evidence, layout, paper, planting, predictions, verdicts, wording
 from probebook.auditing import figures as plots
 from probebook.auditing.settings import AuditSettings
+from probebook.auditing.transfer import overall_row
 from probebook.inputs.examples import Examples
 from probebook.plotting.style import pdf, png
 from probebook.storage.runs import FORMAT_VERSION, Run
@@ -36,6 +37,21 @@ class Findings:
     transfer: str | None
     paragraph: str
 
+    @property
+    def overall(self) -> dict[Any, Any]:
+        """The overall row of the verdicts."""
+        return self.tables["verdicts"].iloc[0].to_dict()
+
+    @property
+    def headline(self) -> str:
+        """The reports' title."""
+        return wording.headline(self.overall)
+
+    @property
+    def leading_kind(self) -> str:
+        """The head that the verdict rests on."""
+        return wording.leading_kind(self.overall)
+
 
 def add_files(run: Run, findings: Findings, examples: Examples, settings: AuditSettings) -> None:
     """Put the tables, figures and reports into ``run``."""
@@ -48,13 +64,14 @@ def add_files(run: Run, findings: Findings, examples: Examples, settings: AuditS
     if "code_lengths" in tables:
         figures["evidence"] = plots.evidence(tables["code_lengths"], tables["set_sizes"])
     if "transfer" in tables:
-        figures["transfer"] = plots.transfer(tables["transfer"])
+        figures["transfer"] = plots.transfer(tables["transfer"], findings.leading_kind)
     for stem, figure in figures.items():
         run.files[f"figures/{stem}.png"] = png(figure, 200)
         run.files[f"figures/{stem}.pdf"] = pdf(figure)
     main = layout.verdict_table(tables["verdicts"], settings.margin)
     blocks = [
-        f"# Audit: {findings.verdict}",
+        f"# {findings.headline}",
+        f"Verdict: `{findings.verdict}`.",
         *("**Warning.** " + _MARKUP.sub(r"\\\g<0>", warning) for warning in findings.warnings),
         findings.sentence,
         *filter(None, [findings.transfer]),
@@ -66,9 +83,7 @@ def add_files(run: Run, findings: Findings, examples: Examples, settings: AuditS
         )
         + "\n",
         "summary.md": "\n\n".join([*blocks, *findings.method]) + "\n",
-        "verdicts.tex": paper.latex_table(
-            main, tables["verdicts"].iloc[0].to_dict(), settings.margin
-        ),
+        "verdicts.tex": paper.latex_table(main, findings.overall, settings.margin),
         "methods.tex": paper.as_latex(findings.paragraph),
         "references.bib": paper.bibtex(findings.paragraph),
         "report.html": _report(run, findings, examples, settings),
@@ -84,7 +99,9 @@ def _verdict(findings: Findings, margin: float) -> dict[str, Any]:
     about |= {"reach": findings.reach, "warnings": findings.warnings}
     about |= {"best_layer": findings.best_layer, "format_version": FORMAT_VERSION}
     if findings.transfer:
-        first = findings.tables["transfer"].iloc[0].drop(["layer", "kind"])
+        first = (
+            overall_row(findings.tables["transfer"], findings.leading_kind).iloc[0].drop("layer")
+        )
         about["transfer"] = {"sentence": findings.transfer} | json.loads(
             first.to_json(double_precision=6)
         )
@@ -100,7 +117,7 @@ def _report(run: Run, findings: Findings, examples: Examples, settings: AuditSet
         if name.endswith(".png")
     }
     tables = findings.tables
-    row, codes = tables["verdicts"].iloc[0].to_dict(), tables.get("code_lengths")
+    row, codes = findings.overall, tables.get("code_lengths")
     classes = pd.Series(() if settings.continuous else examples.y).value_counts().sort_index()
     return jinja2.Template(source, autoescape=True, **options).render(
         audit=findings,
@@ -114,6 +131,8 @@ def _report(run: Run, findings: Findings, examples: Examples, settings: AuditSet
         types=examples.roles.get("control", examples.control is not None),
         selectivity=layout.selectivity_table(tables.get("selectivity")),
         baselines=layout.baseline_table(tables.get("baselines")),
+        kept=layout.kept_table(tables["kept_probes"]),
+        leading_head=wording.HEADS[findings.leading_kind],
         images=images,
         rules=verdicts,
         instruments=evidence,

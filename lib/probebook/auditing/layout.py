@@ -11,6 +11,17 @@ from probebook.metrics.intervals import Estimate
 from probebook.metrics.rulings import ruling
 
 _STANDINGS = {"better": "ahead", "worse": "behind", "inconclusive": "not shown to differ"}
+_PROBES = {
+    "logistic": "logistic regression",
+    "ridge": "ridge regression",
+    "l1": "L1 probe",
+    "sparse": "linear network",
+}
+_TRAITS = {
+    "whitened": "whitened",
+    "distilled": "fitted to the nonlinear head",
+    "tuned_thresholds": "tuned thresholds",
+}
 
 
 def verdict_table(verdicts: pd.DataFrame, margin: float = 0.02) -> pd.DataFrame:
@@ -99,6 +110,25 @@ def transfer_table(transfer: pd.DataFrame | None) -> pd.DataFrame | None:
         }
         for row in (rows if len(rows) > 4 else rows[:2])
     )
+
+
+def kept_table(kept: pd.DataFrame) -> pd.DataFrame:
+    """Each kept probe's kind and setting, and if there are several folds, how well they agree."""
+    rows = []
+    for row in kept.to_dict("records"):
+        setting = [f"{name} {row[name]:.3g}" for name in ("penalty", "sparsity") if row[name]]
+        setting += [words for name, words in _TRAITS.items() if row[name]]
+        shown = {
+            "Layer": str(row["layer"]),
+            "Probe": _PROBES[row["head"]],
+            "Setting": ", ".join(setting),
+            "Fitted on": f"{row['examples']:,}",
+        }
+        if pd.notna(row["cosine"]):
+            cosines = "{cosine:.2f} ({cosine_min:.2f} to {cosine_max:.2f})".format_map(row)
+            shown["Cosine between folds"] = cosines.replace("-", "−")
+        rows.append(shown)
+    return pd.DataFrame(rows)
 
 
 def _unit(row: Mapping[Any, Any]) -> str:

@@ -18,6 +18,7 @@ from probebook.auditing.material import gather, read_files
 from probebook.auditing.probe import Layout, Probe
 from probebook.auditing.probe_files import check_layer, put_probes
 from probebook.auditing.reach import Reach, measure_reach
+from probebook.auditing.refit import Kept, keep_probes
 from probebook.auditing.scores import scorer_of
 from probebook.auditing.settings import AuditSettings
 from probebook.auditing.training_set import put_training_set
@@ -168,22 +169,28 @@ class Audit:
         return None if self._control is None else self._control.found
 
     @property
-    def best_layer(self) -> int:
-        """The layer at which validation data showed the label best."""
-        kind = wording.leading_kind(self.verdicts.to_dict("records")[0])
-        return self.layers[self.fits.best_layer(kind)]
+    def _leading_kind(self) -> str:
+        return wording.leading_kind(self.verdicts.to_dict("records")[0])
 
     @property
+    def best_layer(self) -> int:
+        """The layer at which validation data showed the label best."""
+        return self.layers[self.fits.best_layer(self._leading_kind)]
+
+    @cached_property
     def sentence(self) -> str:
-        """The verdict in plain words, with its numbers."""
-        row = self.verdicts.to_dict("records")[0]
-        layer = self.best_layer if len(self.layers) > 1 else None
-        return wording.sentence(row, self.settings.margin, layer, self._control)
+        """The verdict in plain words, with its numbers and any nonlinear layer or target."""
+        rows, margin = self.verdicts.to_dict("records"), self.settings.margin
+        best = rows[1 + self.layers.index(self.best_layer)] if len(self.layers) > 1 else None
+        targets = verdicts.nonlinear_targets(self.fits, self.plan, margin)
+        exceptions = wording.nonlinear_layers(rows, margin)
+        exceptions += wording.nonlinear_targets(targets, self.examples.target_names or (), margin)
+        return wording.sentence(rows[0], margin, best, self._control, exceptions)
 
     @cached_property
     def warnings(self) -> list[str]:
         """What makes the verdict doubtful, and what to do about it. Clean data has none."""
-        plan, best = self.plan, self.fits.best_layer("linear")
+        plan, leading = self.plan, self._leading_kind
         layers = [self.Z[:, n] for n in sorted({self.fits.best_layer(kind) for kind in KINDS})]
         given = (self.verdicts, self._baseline_answers, self.examples)
         with self.run.timed("warnings"):
@@ -192,8 +199,9 @@ class Audit:
             predicted = self.fits.answers(plan, OVERALL, "linear")
             found += doubts.heavy_tails(plan.targets[plan.scored], predicted)
         if self._test and self.transfer is not None and self._material.test is not None:
+            best = self.fits.best_layer(leading)
             both = np.concatenate([self.Z[:, best], self._material.test[:, best]])
-            found += transfer.transfer_warnings(self._test, self.transfer, both)
+            found += transfer.transfer_warnings(self._test, self.transfer, both, leading)
         return [*found, *self.examples.warnings]
 
     @property
@@ -267,15 +275,22 @@ class Audit:
 
     @property
     def transfer_sentence(self) -> str | None:
-        """What becomes of the linear probe on the test set, if there is one, in plain words."""
+        """What becomes of the head that the verdict rests on, if there is a test set."""
         if self.transfer is None:
             return None
-        return transfer.sentence(self.transfer, self.settings.margin)
+        return transfer.sentence(self.transfer, self.settings.margin, self._leading_kind)
 
     @cached_property
-    def _kept_folds(self) -> dict[int, int]:
-        """For each layer's number, the fold whose linear probe is kept."""
-        return {n: self.fits.typical_fold(self.Z[:, at], at) for at, n in enumerate(self.layers)}
+    def _kept(self) -> dict[int, Kept]:
+        fits = self.fits
+        with self.run.timed("refit"):
+            kept = keep_probes(self.Z, self.plan, fits, self._workers)
+        return dict(zip(self.layers, kept, strict=True))
+
+    @cached_property
+    def kept_probes(self) -> pd.DataFrame:
+        """The kind and setting of each layer's ``probe``, and the cosines between its folds."""
+        return pd.DataFrame({"layer": layer} | kept.row() for layer, kept in self._kept.items())
 
     @cached_property
     def _layout(self) -> Layout:
@@ -293,13 +308,13 @@ class Audit:
     def probe(self, layer: int | None = None) -> Probe:
         """The linear probe of a layer, by default the best on validation data, for any verdict.
 
-        It is the very probe that was scored in one fold: the one that agrees most with the others.
+        It is fitted on all training rows, with the setting of the fold that agrees most with the
+        others. The test part of your own split never fits it.
         """
         if layer is None:
             layer = self.layers[self.fits.best_layer("linear")]
         layer = check_layer(layer, self._layout)
-        fitted = self.fits.heads[self.layers.index(layer), "linear"][self._kept_folds[layer]]
-        return Probe(layer, *fitted.head.direction(), self._layout, self.settings.device)
+        return Probe(layer, *self._kept[layer].head.direction(), self._layout, self.settings.device)
 
     @cached_property
     def directions(self) -> pd.DataFrame | None:
@@ -336,10 +351,10 @@ class Audit:
         names = "verdicts code_lengths set_sizes selectivity baselines directions predictions"
         tables: dict[str, Any] = {
             name: getattr(self, name)
-            for name in (*names.split(), "transfer", "transfer_predictions")
+            for name in (*names.split(), "kept_probes", "transfer", "transfer_predictions")
         }
         choices = self._numbered(self.fits.choices())
-        kept = choices["fold"] == choices["layer"].map(self._kept_folds)
+        kept = choices["fold"] == choices["layer"].map(lambda layer: self._kept[layer].fold)
         tables["choices"] = choices.assign(kept=kept & (choices["kind"] == "linear"))
         return {name: table for name, table in tables.items() if table is not None}
 

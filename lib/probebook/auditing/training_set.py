@@ -1,8 +1,9 @@
 """Recognise the examples that an audit's probes were fitted or chosen on.
 
 The audit's folder keeps 64 bits of a hash of each such input, and of stored features one hash for
-each layer. It keeps no text. Cross-fitting chooses the layer and the fold with every example, so
-only the test part of a user's own split is left out.
+each layer. It keeps no text. After cross-fitting, the kept probes are fitted on every example. Of a
+user's own split, the training part fits them and the validation part chooses them, so only the test
+part is left out.
 """
 
 import hashlib

@@ -190,23 +190,29 @@ def paired_drop(a: Estimate, b: Estimate, of_a: np.ndarray, of_b: np.ndarray) ->
     return Estimate(value, value - down, value + up)
 
 
-def sentence(table: pd.DataFrame, margin: float) -> str:
-    """What becomes of the overall linear probe on the test set."""
-    row = table.query("layer == @OVERALL and kind == 'linear'").to_dict("records")[0]
+def overall_row(table: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """The table's one row for the overall head of a kind."""
+    return table[(table["layer"] == OVERALL) & (table["kind"] == kind)]
+
+
+def sentence(table: pd.DataFrame, margin: float, kind: str) -> str:
+    """What becomes of the overall head of a ``kind`` on the test set."""
+    row = overall_row(table, kind).to_dict("records")[0]
+    subject = "probe" if kind == "linear" else wording.HEADS[kind]
     if row.get("test_classes") == 1:
-        return _of_one_class(row, margin)
+        return _of_one_class(row, margin, subject)
     numbers = (
-        f"On the test set the linear probe has {wording.scored(row, 'test')} where chance is "
-        f"{wording.chance(row)}, against {wording.interval(row, 'held_out')} on held-out examples "
-        f"of the training set. The drop is {wording.difference(row, 'drop', margin)}."
+        f"On the test set the {wording.HEADS[kind]} has {wording.scored(row, 'test')} where chance "
+        f"is {wording.chance(row)}, against {wording.interval(row, 'held_out')} on held-out "
+        f"examples of the training set. The drop is {wording.difference(row, 'drop', margin)}."
     )
-    return f"{_outcome(row, margin)} {numbers}"
+    return f"The {subject} {_outcome(row, margin)}. {numbers}"
 
 
-def _of_one_class(row: Mapping[str, Any], margin: float) -> str:
+def _of_one_class(row: Mapping[str, Any], margin: float, subject: str) -> str:
     said = (
-        "The test set has one class, so it cannot show that the probe transfers: always giving "
-        "that class would score 100%. The linear probe's recall of it is "
+        f"The test set has one class, so it cannot show that the {subject} transfers: always "
+        f"giving that class would score 100%. The {wording.HEADS[row['kind']]}'s recall of it is "
         f"{wording.interval(row, 'test')}"
     )
     if row["held_out_classes"] > 1:
@@ -219,25 +225,31 @@ def _of_one_class(row: Mapping[str, Any], margin: float) -> str:
 
 def _outcome(row: Mapping[str, Any], margin: float) -> str:
     if row["below_chance"]:
-        return "The probe inverts."
+        return "inverts"
     if ruling(lead(row, "test", row["chance"])) != "better":
-        return "The probe is not shown to transfer."
+        return "is not shown to transfer"
     if ruling(lead(row, "drop", margin)) == "worse":
-        return f"The probe transfers, and loses less than {wording.amount(row, margin)}."
+        return f"transfers, and loses less than {wording.amount(row, margin)}"
     if ruling(lead(row, "drop")) == "better":
-        return "The probe transfers in part."
-    return "The probe transfers, though whether it loses anything is open."
+        return "transfers in part"
+    return "transfers, though whether it loses anything is open"
 
 
-def transfer_warnings(test: SecondSet, table: pd.DataFrame, both: np.ndarray) -> list[str]:
-    """``both`` are the two sets' features at the linear probe's best layer."""
-    found, rows = list(test.warnings), table.query("below_chance and kind == 'linear'")
-    if len(rows):
+def transfer_warnings(
+    test: SecondSet, table: pd.DataFrame, both: np.ndarray, kind: str
+) -> list[str]:
+    """``both`` are the two sets' features at the best layer of the leading ``kind`` of head.
+
+    If that head does not invert, the linear probe still may, and it is the one that is kept.
+    """
+    found, inverted = list(test.warnings), table.query("below_chance")
+    kind = kind if (inverted["kind"] == kind).any() else "linear"
+    if len(rows := inverted[inverted["kind"] == kind]):
         worst = rows.sort_values("test").to_dict("records")[0]
         layers = [layer for layer in rows["layer"] if layer != OVERALL]
         where = f" at {wording.layers(layers)}" if layers and table["layer"].nunique() > 2 else ""
         found.append(
-            f"Inverts: on the test set the linear probe{where} "
+            f"Inverts: on the test set the {wording.HEADS[kind]}{where} "
             f"is wrong more often than guessing, down to {wording.scored(worst, 'test')}. It reads "
             "something that goes with the label in one set and against it in the other, or else "
             "the two sets code the label in opposite ways."

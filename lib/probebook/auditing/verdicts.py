@@ -1,6 +1,7 @@
 """From held-out predictions to a verdict for each layer, and one for all of them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,25 @@ def ruled(
         rows[0]["verdict"] = "inconclusive"
     needed = [examples_needed(row, margin, examples) for row in rows]
     return pd.DataFrame(rows).assign(examples_needed=pd.array(needed, dtype="Int64"))
+
+
+def nonlinear_targets(fits: CrossFit, plan: Plan, margin: float) -> list[dict[str, Any]]:
+    """Those of several continuous targets for which the overall linear probe is not enough.
+
+    The nonlinear head's R² and its gain lie above zero, and the gain is not shown to be below the
+    margin. The intervals hold for all targets at once, by Bonferroni's correction.
+    """
+    if plan.targets is None or (count := plan.targets.shape[1]) == 1:
+        return []
+    everything, level, rows = scorer_of(plan), 1 - 0.05 / count, []
+    for target in range(count):
+        scorer = replace(everything, truth=everything.truth[:, [target]])
+        line, curve = (fits.answers(plan, OVERALL, kind)[:, [target]] for kind in KINDS)
+        row = as_columns("gap", scorer.gain(curve, line, level))
+        matters = ruling(lead(row, "gap")) == "better" and row["gap_high"] >= margin
+        if matters and ruling(scorer.score(curve, level)) == "better":
+            rows.append({"target": target} | row | metric_column(plan))
+    return rows
 
 
 def is_found(row: Mapping[str, Any], kind: str) -> bool:

@@ -1,5 +1,6 @@
-"""Say what an audit found and how, in plain sentences that quote nothing of the user's."""
+"""Say what an audit found and how, in plain sentences that hold no markup of the user's."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,8 @@ BASELINES = {
     "tfidf": "TF-IDF on its tokens",
     "word_form": "the word's form alone",
 }
-_HEADS = {"linear": "a linear probe", "nonlinear": "a nonlinear head"}
+HEADS = {"linear": "linear probe", "nonlinear": "nonlinear head"}
+_PLAIN_NAME = re.compile(r"[^\W_]+([ _-][^\W_]+)*")
 
 
 def is_r2(row: Mapping[str, Any]) -> bool:
@@ -70,21 +72,75 @@ def interval(row: Mapping[str, Any], name: str, signed: bool = False, *, margin:
     return f"{middle}{unit} [{low}, {high}]".replace("-", "−")
 
 
+def headline(row: Mapping[str, Any]) -> str:
+    """The overall row as a title, which answers first whether the label can be read."""
+    if row["verdict"] == "not_detected":
+        return "The label was not detected"
+    if not any(is_found(row, kind) for kind in KINDS):
+        return "These data cannot tell whether the label can be read"
+    endings = {
+        "linear": ", and a line is enough",
+        "nonlinear": ", but a line is not enough",
+        "inconclusive": "; whether a line is enough is open",
+    }
+    return f"The label can be read{endings[row['verdict']]}"
+
+
 def sentence(
-    row: Mapping[str, Any], margin: float, layer: int | None, reach: Reach | None = None
+    row: Mapping[str, Any],
+    margin: float,
+    best: Mapping[str, Any] | None = None,
+    reach: Reach | None = None,
+    exceptions: Sequence[str] = (),
 ) -> str:
     """The verdict on the overall row: whether the label can be read, then if a line is enough.
 
-    ``layer`` is the best one, if there is a choice.
+    ``best`` is the best layer's row, if there is a choice. ``exceptions`` are sentences on single
+    layers and targets.
     """
     readable = any(is_found(row, kind) for kind in KINDS)
-    parts = _read(row, margin, layer) if readable else _not_read(row, margin)
+    parts = _read(row, margin, best) if readable else _not_read(row, margin)
+    parts += exceptions
     if reach is not None:
-        parts.append(_reach(row, reach, None if layer is None else reach.layer))
+        parts.append(_reach(row, reach, best is not None))
     if row["examples_needed"] is not None:
         needed = row["examples_needed"]
         parts.append(f"About {needed:,} examples as varied as these would likely settle it.")
     return " ".join(parts)
+
+
+def nonlinear_layers(rows: Sequence[Mapping[Any, Any]], margin: float) -> list[str]:
+    """A sentence on the layers that are nonlinear, if the overall row, the first, is not."""
+    found = [row for row in rows[1:] if row["verdict"] == "nonlinear"]
+    if not found or rows[0]["verdict"] == "nonlinear":
+        return []
+    top = max(found, key=lambda row: row["gap"])
+    where = "there" if len(found) == 1 else f"at layer {top['layer']}"
+    return [
+        f"Within {layers([row['layer'] for row in found])} the label is nonlinear: {where} the "
+        f"nonlinear head has {interval(top, 'nonlinear')}, and gains "
+        f"{difference(top, 'gap', margin)}."
+    ]
+
+
+def nonlinear_targets(
+    rows: Sequence[Mapping[str, Any]], names: Sequence[str], margin: float
+) -> list[str]:
+    """A sentence on the targets that are nonlinear. A name with markup gives way to a number."""
+    if not rows:
+        return []
+
+    def called(row: Mapping[str, Any]) -> str:
+        name = names[row["target"]]
+        return f"'{name}'" if _PLAIN_NAME.fullmatch(name) else f"number {row['target'] + 1}"
+
+    top = max(rows, key=lambda row: row["gap"])
+    verb, which = ("is", "it") if len(rows) == 1 else ("are", called(top))
+    return [
+        f"Of the {len(names)} targets, {', '.join(map(called, rows))} {verb} nonlinear: on {which} "
+        f"the nonlinear head gains {difference(top, 'gap', margin)} in R², by an interval that "
+        "holds for all targets at once."
+    ]
 
 
 def leading_kind(row: Mapping[str, Any]) -> str:
@@ -93,16 +149,21 @@ def leading_kind(row: Mapping[str, Any]) -> str:
     return "nonlinear" if row["verdict"] == "nonlinear" or alone else "linear"
 
 
-def _read(row: Mapping[str, Any], margin: float, layer: int | None) -> list[str]:
-    kind, where = leading_kind(row), "" if layer is None else f", best at layer {layer}"
+def _read(row: Mapping[str, Any], margin: float, best: Mapping[str, Any] | None) -> list[str]:
+    """A layer is named with its own figures, and only if they show the label by themselves."""
+    kind, shown, where = leading_kind(row), row, ""
+    if best is not None and is_found(best, kind):
+        shown, where = best, f", best at layer {best['layer']}"
     first = (
-        f"The label can be read{where}: {_HEADS[kind]} has {scored(row, kind)} where chance is "
-        f"{chance(row)} (p = {row[kind + '_p']:.3f})."
+        f"The label can be read{where}: a {HEADS[kind]} has {scored(shown, kind)} where chance is "
+        f"{chance(shown)} (p = {shown[kind + '_p']:.3f})."
     )
     points = f"the margin of {amount(row, margin)}"
     gain = f"the nonlinear head's gain, {difference(row, 'gap', margin)},"
     if kind == "nonlinear":
         gain = f"a linear probe has {interval(row, 'linear')}, and {gain}"
+    if best is not None:
+        gain = f"overall, with each head at the layer that suits it, {gain}"
     if row["verdict"] == "linear":
         return [first, f"A line is enough: {gain} stays below {points}."]
     if row["verdict"] == "nonlinear":
@@ -118,7 +179,7 @@ def _read(row: Mapping[str, Any], margin: float, layer: int | None) -> list[str]
 
 def _not_read(row: Mapping[str, Any], margin: float) -> list[str]:
     linear, nonlinear = (
-        f"{interval(row, kind)} for {_HEADS[kind]} (p = {row[kind + '_p']:.3f})" for kind in KINDS
+        f"{interval(row, kind)} for a {HEADS[kind]} (p = {row[kind + '_p']:.3f})" for kind in KINDS
     )
     numbers = f"{metric(row)} is {linear} and {nonlinear}, where chance is {chance(row)}"
     if row["verdict"] == "not_detected":
@@ -134,22 +195,24 @@ def _not_read(row: Mapping[str, Any], margin: float) -> list[str]:
     return [first, "A single layer tells another story: see its row."]
 
 
-def _reach(row: Mapping[str, Any], reach: Reach, layer: int | None) -> str:
-    planted = f"a planted interaction worth {amount(row, WORTH)}"
-    of = "" if layer is None else f" of layer {layer}"
+def _reach(row: Mapping[str, Any], reach: Reach, several_layers: bool) -> str:
     if not reach.components:
         return "The reach is 0: the features are constant, so there is nothing to find in them."
+    of = f" of layer {reach.layer}" if several_layers else ""
+    check = (
+        f"As a self-check, the audit planted an interaction worth {amount(row, WORTH)} in made-up "
+        f"labels. The reach is {reach.found}: its heads"
+    )
     if reach.failed:
         return (
-            f"The reach is 0: they missed {planted} even in the first two principal "
-            f"components{of}. More examples, or fewer features, would help."
+            f"{check} missed it even in the first two principal components{of}. More examples, or "
+            "fewer features, would help."
         )
-    found = f"The reach is {reach.found}: the heads found {planted} within"
     if reach.found == reach.components:
-        return f"{found} all of the principal components{of}."
+        return f"{check} found it within all of the principal components{of}."
     return (
-        f"{found} the first {reach.found} of the {reach.components} principal components{of}, "
-        "and may miss one that lies deeper."
+        f"{check} found it within the first {reach.found} of the {reach.components} principal "
+        f"components{of}, and may miss one that lies deeper."
     )
 
 

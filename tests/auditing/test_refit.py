@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from probebook import audit
+from probebook.auditing import refit
+from probebook.auditing.folds import make_plan
+from probebook.auditing.heads import Choice, Head
+from probebook.auditing.regression import RegressionHead
+from probebook.auditing.scaling import scalings
+from probebook.inputs.examples import check_examples
+
+RNG = np.random.default_rng(0)
+Z, NOISE = RNG.normal(size=(200, 3)), RNG.normal(size=200)
+Y = Z.sum(axis=1) + NOISE
+
+
+def test_the_kept_probe_is_its_setting_fitted_on_every_row():
+    result = audit(Z, Y > 0)
+    fold = result.tables["choices"].query("kept")["fold"].item()
+    scored = result.fits.heads[0, "linear"][fold].head
+    assert not scored.choice.distilled
+    expected = Head(scored.choice, 0).fit(result.Z[:, 0], (Y > 0) * 1).direction()[0]
+    np.testing.assert_allclose(result.probe().coef, expected, rtol=1e-4)
+    assert not np.allclose(expected, scored.direction()[0], rtol=1e-2)
+
+
+def test_the_test_part_of_a_split_never_fits_it():
+    split = np.repeat(["train", "test"], [150, 50])
+    changed = np.where((split == "test")[:, None], -3 * Z, Z)
+    first, second = (audit(each, Y > 0, split=split) for each in (Z, changed))
+    np.testing.assert_array_equal(first.probe().coef, second.probe().coef)
+    assert first.kept_probes["examples"].item() == 150 and first.kept_probes["cosine"].isna().all()
+
+
+def test_a_distilled_probe_of_targets_learns_from_a_refitted_teacher():
+    few, targets = slice(10), Y[:, None]
+    given = (Z[few], targets[few], scalings(Z[few]))
+    base = RegressionHead(Choice("ridge", 1e-4), 0).fit(*given)
+    curve = RegressionHead(Choice("rbf", 100.0, gamma=0.2), 0, base).fit(*given)
+    line = RegressionHead(replace(base.choice, distilled=True), 0).fit(*given)
+    least_squares = np.linalg.lstsq(np.column_stack([Z, np.ones(200)]), Y)[0][:3]
+    found = refit._refit(Z, targets, line, curve).direction()[0][0]
+    np.testing.assert_allclose(found, least_squares, atol=0.01)
+
+
+def test_cosines_ignore_units_and_what_all_classes_share():
+    units, X = np.array([1, 1000]), np.array([[1.0, 1], [-1, -1]])
+    weights = [np.array([[1.0, 0]]) / units, np.array([[1.0, 1]]) / units, np.zeros((1, 2))]
+    assert refit.pairwise_cosines(weights, X * units, True) == pytest.approx([0.5**0.5, 0, 0])
+    three = RNG.normal(size=(3, 2))
+    assert refit.pairwise_cosines([three, three + 5], X, True) == pytest.approx([1])
+
+
+def test_groups_with_several_rare_classes_are_dealt_so_that_each_can_be_fitted():
+    groups, rng = np.arange(600) // 30, np.random.default_rng(1)
+    y = np.zeros(600, int)
+    for label in range(1, 7):
+        for group in rng.choice(20, 3, replace=False):
+            y[30 * group + 2 * label + np.arange(2)] = label
+    plan = make_plan(check_examples(rng.normal(size=(600, 2)), y, groups), 0)
+    for fold in plan.folds:
+        assert len(set(y[fold.fit])) == 7 and not set(groups[fold.test]) & set(groups[fold.train])
