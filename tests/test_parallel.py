@@ -27,11 +27,9 @@ from probebook.backbones.feature_cache import FeatureCache
 from probebook.backbones.precision import has_bfloat16, usable_precision
 from probebook.backbones.shards import ModelName, compute_shard, reopen
 from probebook.backbones.text_model import ModelError, open_model
-from probebook.cli import app
-from probebook.storage.runs import new_run
-from probebook_book.chapters.calibration import trials as calibration
-from probebook_book.chapters.calibration.settings import CalibrationSettings
 from probebook_book.chapters.calibration.worlds import WORLDS
+from probebook_book.cli import app
+from probebook_book.runner.cells import run_visible_cells
 
 WORDS = ["the", "a", "film", "movie", "is", "was", "good", "bad", "great", "worst", "not"]
 TEXTS = [" ".join(row) for row in np.random.default_rng(0).choice(WORDS, (120, 8))]
@@ -156,14 +154,14 @@ def test_heads_trials_and_audits_are_the_same(both, tmp_path, monkeypatch):
     Z, groups = rng.normal(size=(200, 2, 3)), np.arange(200) // 5
     y = Z[:, 1, 0] > 0
     np.savez(tmp_path / "in.npz", Z=Z, y=y, groups=groups)
-    monkeypatch.setitem(calibration.BY_CHAPTER, "calibration", {"xor": WORLDS["xor"]})
+    monkeypatch.setattr("probebook_book.chapters.calibration.worlds.WORLDS", {"xor": WORLDS["xor"]})
 
     def work(scheduler):
         data = Z[:150, 1], y[:150], Z[150:, 1], y[150:]
         neighbours = {k: KNeighborsClassifier(k) for k in (1, 3, 5, 15, 50)}
         scores = select_probe(neighbours, *data, scheduler=scheduler).scores
         given = {"cheap_draws": 2, "costly_draws": 2, "jobs": 1, "scheduler": scheduler}
-        trials = calibration.run_trials(new_run("c", {}), CalibrationSettings.parse(given))
+        trials = run_visible_cells("calibration", **given, out_dir=tmp_path / "trials")["trials"]
         out = tmp_path / f"audit-{bool(scheduler)}"
         words = ["audit", str(tmp_path / "in.npz"), "--out", str(out)]
         result = CliRunner().invoke(app, words + ["--scheduler", scheduler] * bool(scheduler))
