@@ -9,8 +9,8 @@ from sklearn.metrics import balanced_accuracy_score
 from typer.testing import CliRunner
 
 from probebook import audit
-from probebook.backbones.precision import has_bfloat16
 from probebook.auditing.settings import AuditSettings
+from probebook.backbones.precision import has_bfloat16
 from probebook.cli import app
 from probebook.storage.runs import load_run
 from probebook_book.runner.launch import execute

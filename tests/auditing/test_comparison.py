@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from probebook import audit, audit_file, compare, paired_test
+from probebook.auditing.settings import AuditSettings
 from probebook.cli import app
 from probebook.metrics.gain_intervals import balanced_gain
 from probebook.metrics.intervals import CROSS_FITTED
@@ -98,7 +99,8 @@ def test_the_command_and_the_chapter_give_the_same_comparison(folders, tmp_path)
     np.savez(file := tmp_path / "clean.npz", Z=Z, y=Y, groups=GROUPS)
     np.savez(test := tmp_path / "test.npz", Z=Z + 1, y=Y, groups=GROUPS)
     paths = {"file": file, "apply_to": file, "test": test, "compare_with": folders[1]}
-    execute("audit", {name: str(path) for name, path in paths.items()}, tmp_path / "chapter")
+    given = {name: str(path) for name, path in paths.items()}
+    execute("audit", given, tmp_path / "chapter", AuditSettings)
     runs = [load_run(tmp_path / name) for name in ("cli", "chapter")]
     first, second = (json.loads(run.files["comparison.json"])["sentence"] for run in runs)
     assert first == second and "figures/comparison.png" in runs[0].files
