@@ -1,6 +1,6 @@
 """Record what a release offers and stores, for the tests beside this file.
 
-Run it as it stands at the release, with the release's own code, in a new folder named after the format:
+Run the release's own copy of this file, in a new folder named after the format:
 
     PYTHONPATH=RELEASE/lib:RELEASE/book/src python ../record.py RELEASE
 """

@@ -4,8 +4,8 @@ from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
 from probebook import LinearProbe
-from probebook_book.chapters.nonlinear.experiments import typed_data
 from probebook.metrics.control import control_labels, selectivity, selectivity_interval
+from probebook_book.chapters.nonlinear.experiments import typed_data
 
 
 def test_control_labels_follow_types_and_frequencies_but_not_the_labels():

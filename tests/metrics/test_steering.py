@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import norm
 
 from probebook import LinearProbe, MLPProbe
-from probebook_book.chapters.nonlinear.experiments import steering_planes
 from probebook.metrics.steering import mean_difference, steering_walk
+from probebook_book.chapters.nonlinear.experiments import steering_planes
 
 PLANES = steering_planes(0, n=2000)
 STEPS = np.linspace(0, 3, 10)

@@ -83,8 +83,6 @@ class Audit:
     @classmethod
     def open(cls, settings: AuditSettings, progress: bool = False) -> Self:
         """Read the settings' files."""
-        if settings.out_dir:
-            check_inputs_stay(settings.out_dir, _inputs(settings))
         examples, test = read_files(settings)
         return cls(examples, settings, progress, test)
 

@@ -27,8 +27,12 @@ _ADAPTER_NAME = re.compile(
     re.IGNORECASE,
 )
 # The settings of adapters that are more than a change of the weights.
-_UNMERGEABLE = ("num_virtual_tokens", "alora_invocation_tokens", "layer_replication")
-_UNMERGEABLE += ("megatron_config",)
+_UNMERGEABLE = (
+    "num_virtual_tokens",
+    "alora_invocation_tokens",
+    "layer_replication",
+    "megatron_config",
+)
 _CLASSIFIER = re.compile(r"(classifier|score|(classifier|classification_head)\.out_proj)\.weight")
 
 
@@ -141,9 +145,9 @@ def _merge(network: Any, source: Source, weights: Weights, unused: Callable[[str
     config.inference_mode = False  # So the weights that were trained are those with a gradient.
     config.base_model_name_or_path = None  # Otherwise peft warns if the base has moved.
     parts = dict(network.named_children())
-    adapted = peft.PeftModel(network, config)
+    adapted: Any = peft.PeftModel(network, config)
     prefixed = {_PEFT_PREFIX + name: value for name, value in weights.items()}
-    report = peft.set_peft_model_state_dict(adapted, prefixed)
+    report: Any = peft.set_peft_model_state_dict(adapted, prefixed)
 
     for name in (each.removeprefix(_PEFT_PREFIX) for each in report.unexpected_keys):
         # A head that the network lacks is none of its parts, and has no numbered blocks.

@@ -20,11 +20,28 @@ from probebook.storage import sealed
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
-_WEIGHTS += ("pytorch_model.bin", "pytorch_model.bin.index.json")
+_WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 # What transformers may read. A log or an optimiser's state beside these is free to change.
-_READ = ("*config.json", "*.safetensors", "*model*.bin", "*.index.json", "*token*.json", "*vocab*")
-_READ += ("merges.txt", "dict.txt", "*.model", "*.spm", "*.codes", "*.tokenizer", "chat_template.*")
+_READ = (
+    "*config.json",
+    "*.safetensors",
+    "*model*.bin",
+    "*.index.json",
+    "*token*.json",
+    "*vocab*",
+    "merges.txt",
+    "dict.txt",
+    "*.model",
+    "*.spm",
+    "*.codes",
+    "*.tokenizer",
+    "chat_template.*",
+)
 # A file that is written twice within so many seconds may keep its times.
 _CLOCK_STEP = 2
 

@@ -64,7 +64,7 @@ def train(shape: Shape, schedule: Schedule) -> dict[int, Path]:
         if (path := checkpoints.find(stop)) is None:
             restore(paths[done], network, optimiser)
             steps, start = range(done + 1, stop + 1), time.perf_counter()
-            loss = np.mean([_step(network, optimiser, schedule, step) for step in steps])
+            loss = sum(_step(network, optimiser, schedule, step) for step in steps) / len(steps)
             path = checkpoints.save(stop, network, optimiser, (loss, time.perf_counter() - start))
         paths[stop] = path
     return paths
