@@ -159,7 +159,7 @@ def _merge(network: Any, source: Source, weights: Weights, unused: Callable[[str
     for path, layer in list(adapted.named_modules()):
         if not isinstance(layer, BaseTunerLayer):
             continue
-        base = layer.get_base_layer()
+        base: Any = layer.get_base_layer()
         if any(name.startswith(f"{path}.") for name in lacking):
             if not unused(own_path := path.removeprefix(_PEFT_PREFIX)):
                 raise ValueError(f"it has no weights for {own_path}, which it targets.")
