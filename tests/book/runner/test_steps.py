@@ -3,10 +3,12 @@
 from typing import ClassVar
 
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
 
 from probebook.storage.runs import load_run, new_run, save_run
 from probebook_book.runner import committed
 from probebook_book.runner.cells import run_cell
+from probebook_book.runner.code import fingerprint
 from probebook_book.runner.settings import StudySettings
 from probebook_book.runner.steps import EditError, accepting_edits
 
@@ -175,6 +177,8 @@ def test_an_edited_cheap_step_is_computed(page, folder):
     names = page(("[len(run", "[10 * len(run"))
     assert (names["counted"], names["layers"], names["run"].edited) == (30, [], ["count"])
     assert names["settings"].folder_for(names["run"]) and names["run"].computed
+    with pytest.raises(EditError):
+        page(("[len(run", "[10 * len(run"), committed="toy")
 
 
 def test_an_accepted_edit_keeps_the_records(page, folder):
@@ -188,6 +192,44 @@ def test_an_accepted_edit_keeps_the_records(page, folder):
 def test_a_step_may_not_read_its_loops_variable(page):
     with pytest.raises(ValueError, match="fit uses a name that changed in its loop"):
         page(("def fit(Z, layer)", "def fit(Z, _)"))
+
+
+@pytest.mark.parametrize("given", [{"size": 5}, {}])
+def test_a_loop_that_is_run_again_has_only_its_new_calls(page, folder, given):
+    names = page(**given)
+    run_cell("for layer in (7, 0, 1, 2):\n    run.step(fit, later(features, layer), layer)", names)
+    if given:
+        assert names["run"].table("scores.csv")["layer"].tolist() == [7, 0, 1, 2]
+    else:
+        with pytest.raises(EditError):
+            names["run"].table("scores.csv")
+
+
+def test_a_loop_may_read_its_run(page):
+    names = page(("layer), layer)\n", "layer), layer)\n    run.table('scores.csv')\n"))
+    assert names["scores"]["layer"].tolist() == names["layers"] == [0, 1, 2]
+
+
+def test_a_renamed_step_does_not_add_to_its_earlier_rows(page):
+    names = page()
+    run_cell("def fit2(layer):\n    return fit(features(layer), layer)\nrun.step(fit2, 0)", names)
+    with pytest.raises(ValueError, match="fit2 adds rows to a table of fit"):
+        names["run"].wait()
+
+
+def test_an_argument_that_changes_after_its_call_is_refused(page):
+    names = page()
+    run_cell("Z = np.arange(4)\nrun.step(fit, Z, 0)\nZ += 1", names)
+    with pytest.raises(ValueError, match="An argument of fit was changed"):
+        names["run"].wait()
+
+
+def test_runs_and_estimators_are_told_apart_by_all_their_settings():
+    words = [f"word{n}" for n in range(50)]
+    values = [CountVectorizer(stop_words=words[:n]) for n in (40, 41)]
+    values += [new_run("toy", {"seed": seed}) for seed in (0, 1)]
+    assert len(set(map(fingerprint, values))) == 4
+    assert fingerprint(CountVectorizer(lowercase=True)) == fingerprint(CountVectorizer())
 
 
 def test_a_run_that_lacks_a_setting_has_the_value_of_its_time(page, folder, forge):

@@ -15,6 +15,7 @@ from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from probebook.settings import Settings
 from probebook.storage import sealed
@@ -61,7 +62,15 @@ def _described(value: object, inside: tuple[object, ...]) -> object:
     if isinstance(value, Settings):
         return "settings" if value in settings_of_runs else again(value.model_dump(mode="json"))
     if isinstance(value, Run):
-        return "run"
+        return again((value.config["chapter"], sorted(value.config["settings"].items())))
+    if isinstance(value, BaseEstimator):  # Its repr is shortened, and its defaults may change.
+        usual = inspect.signature(type(value)).parameters
+        set_apart = {
+            name: each
+            for name, each in value.get_params(deep=False).items()
+            if name not in usual or repr(each) != repr(usual[name].default)
+        }
+        return again((type(value), set_apart))
     if is_dataclass(value):
         given = {each.name: getattr(value, each.name) for each in fields(value) if each.compare}
         return again((type(value), given))

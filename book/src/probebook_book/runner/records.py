@@ -40,8 +40,12 @@ def seconds_of(record: bytes) -> float:
 
 def files_of(records: Iterable[bytes]) -> set[str]:
     """The files to which ``packed`` records add."""
-    names = (name for each in records for name in zipfile.ZipFile(io.BytesIO(each)).namelist())
-    return {name.partition("/")[2] for name in names}
+    return {name.partition("/")[2] for name in _members(records)}
+
+
+def with_rows(records: Iterable[bytes]) -> set[str]:
+    """The tables to which they add rows."""
+    return {name for name in _members(records) if name.startswith(f"{_ROWS}/")}
 
 
 def join(records: Iterable[bytes], files: set[str], run: Run) -> None:
@@ -63,6 +67,10 @@ def join(records: Iterable[bytes], files: set[str], run: Run) -> None:
             tables = [share.table(file, as_text=True) for share in shares]
             columns = {name: table[name] for table in tables for name in table}
             run.put_table(file, pd.concat(tables) if kind == _ROWS else pd.DataFrame(columns))
+
+
+def _members(records: Iterable[bytes]) -> set[str]:
+    return {name for each in records for name in zipfile.ZipFile(io.BytesIO(each)).namelist()}
 
 
 def _add_entries(config: dict[str, Any], entries: Mapping[str, Any]) -> None:

@@ -1,8 +1,10 @@
 """Bring a committed run up to date without its costly steps: its tables, or its steps' code."""
 
+import io
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from probebook.storage.atomic import replace_folder
@@ -11,6 +13,7 @@ from probebook_book.runner.cells import run_visible_cells
 from probebook_book.runner.chapter import Chapter, Chapters, put_tables
 from probebook_book.runner.checking.findings import listing, passed
 from probebook_book.runner.launch import execute
+from probebook_book.runner.locations import pages
 from probebook_book.runner.steps import accepting_edits
 from probebook_book.runner.verify import check_folders
 
@@ -33,7 +36,7 @@ def accept_edits(chapters: Chapters, chapter: Chapter, name: str, data: Path) ->
     Only ``code`` in ``config.json`` can change. Return whether it did.
     """
     runs = {k: run for k, run in _runs_in(data / name).items() if not run.config.get("slim")}
-    if not runs:  # No page loads a slim run.
+    if not runs or chapter.name not in pages():  # No page loads these.
         return False
     found = check_folders(chapters, data, list(runs))
     if not passed(found, strict=True):
@@ -44,7 +47,7 @@ def accept_edits(chapters: Chapters, chapter: Chapter, name: str, data: Path) ->
 
 def stamp(chapter: Chapter, name: str, data: Path) -> bool:
     """The second half of ``accept_edits``."""
-    with accepting_edits() as loaded:
+    with accepting_edits() as loaded, redirect_stdout(io.StringIO()):
         parameters = {**chapter.runs[name].parameters, "committed": chapter.name}
         run_visible_cells(chapter.name, **parameters)  # type: ignore[arg-type]
     stamps = {run.source: run.taken for run in loaded}

@@ -93,6 +93,7 @@ class StudySettings(Settings):
         settings_of_runs.append(self)
         home = type(self).__module__.rpartition(".")[0]
         given = run.config, run.files, run.source
+        cheap = () if self.committed else cheap  # Then nothing but the committed records will do.
         return ChapterRun(*given, home, cheap, parallel, self.scheduler, jobs)
 
     def destination(self) -> Path:

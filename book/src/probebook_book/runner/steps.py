@@ -1,5 +1,6 @@
 """The one way to take a costly step: load its committed record, resume, or compute."""
 
+import inspect
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -36,12 +37,17 @@ class later(partial):
 
 @dataclass
 class _Loop:
-    """The calls of one function. Once they are settled, ``records`` has one for each."""
+    """The calls of one function. Once they are settled, ``records`` has one for each.
+
+    ``frame`` made the latest call, and ``tried`` says whether the run was read since the first.
+    """
 
     function: Callable[..., Record]
     code: str
     calls: dict[str, Call] = field(default_factory=dict)
     records: list[bytes] = field(default_factory=list)
+    frame: object = None
+    tried: bool = False
     settled: bool = False
 
 
@@ -71,11 +77,13 @@ class ChapterRun(Run):
         A loop's calls are gathered, and are settled together when the run is next read. So what
         varies in the loop must be an argument, and the run is read before the loop or after it.
         """
-        loop, call = self._loops.get(function.__name__), fingerprint(args, kwargs)
-        if loop is None or loop.function is not function or call in loop.calls:
-            # The loop begins, or its cell is being run again.
+        loop, frame = self._loops.get(function.__name__), inspect.currentframe()
+        caller = frame and frame.f_back
+        run_again = loop is not None and loop.tried and loop.frame is not caller
+        if loop is None or loop.function is not function or run_again:
             loop = self._loops[function.__name__] = _Loop(function, fingerprint(function))
-        loop.calls[call], loop.settled = (args, kwargs), False
+        loop.calls[fingerprint(args, kwargs)] = args, kwargs
+        loop.frame, loop.settled = caller, False
         if (accepted := _ACCEPTING.get()) is not None and all(r is not self for r in accepted):
             accepted.append(self)
 
@@ -87,6 +95,7 @@ class ChapterRun(Run):
         try:
             for name, loop in self._loops.items():
                 if not loop.settled:
+                    loop.tried = True
                     self._settle(name, loop)
                     loop.settled = True
         finally:
@@ -130,6 +139,8 @@ class ChapterRun(Run):
     def _settle(self, name: str, loop: _Loop) -> None:
         if fingerprint(loop.function) != loop.code:
             raise ValueError(f"{name} uses a name that changed in its loop. Make it an argument.")
+        if any(fingerprint(*call) != key for key, call in loop.calls.items()):
+            raise ValueError(f"An argument of {name} was changed after its call. Pass a copy.")
         stamp, stamps = sealed.key(code=loop.code, calls=[*loop.calls]), self.config.get("code", {})
         if self.source is None:
             self._compute(name, loop)
@@ -161,6 +172,12 @@ class ChapterRun(Run):
         paths = [path for path in found.values() if path]
         self._cached.update(paths)
         loop.records = [path.read_bytes() for path in paths]
+        for other, each in self._loops.items():
+            if other != name and records.with_rows(each.records) & records.with_rows(loop.records):
+                raise ValueError(
+                    f"{name} adds rows to a table of {other}. If you have renamed a step, run all "
+                    "cells again."
+                )
         self.config["seconds"][name] = round(sum(map(records.seconds_of, loop.records)), 1)
         so_far = (record for each in self._loops.values() for record in each.records)
         plain = Run(self.config, self.files)
@@ -170,10 +187,10 @@ class ChapterRun(Run):
         minutes = max(1, round(sum(self.config["seconds"].values()) / 60))
         return (
             f"The step {step} is not the code that made data/{name}, so that run's records are not "
-            f"its result. Computing the run took {minutes} min on the machine that made it. To try "
-            'your edit on a small sample, set profile = "quick". At full size, set redo = '
-            f'"{name}" for this run, or recompute = True for the whole chapter. If the edit cannot '
-            f"change a record, a maintainer runs `make reproduce ACCEPT_EDITS=1 RUN={name}`."
+            f"its result. Computing the run took {minutes} min on the machine that made it. To do "
+            f'so with your edit, set redo = "{name}". To try it first, profile = "quick" computes '
+            "the chapter's own runs on a small sample. If the edit cannot change a record, a "
+            f"maintainer runs `make reproduce ACCEPT_EDITS=1 RUN={name}`."
         )
 
 

@@ -81,10 +81,15 @@ def _optional(imdb: Reviews, parallel: Collection[str]) -> dict[str, Experiment]
     sizes = {name: getattr(s, name) or size for name, size in BOOK_SIZES.items()}
     sized = s.model_copy(update=sizes)
     needed = [sized.recorded_for(seed, "transfer") for seed in (None, *s.random_seeds)]
-    if s.transfer_reviews or all(s.committed_run(each) for each in needed):
+    redone = (s.redo or "").rpartition("-")[2]
+    if s.transfer_reviews or redone == "transfer" or all(s.committed_run(each) for each in needed):
         reviews = TransferReviews(sized, imdb, sized.transfer_reviews)
         experiments["transfer"] = _frozen(reviews, "transfer", parallel)
-    if s.finetune_reviews or s.committed_run(sized.recorded_for_finetuning()):
+    if (
+        s.finetune_reviews
+        or redone == "finetuned"
+        or s.committed_run(sized.recorded_for_finetuning())
+    ):
         reviews = TransferReviews(sized, imdb, sized.finetune_reviews)
         experiments["finetuned"] = _finetuned(reviews, parallel)
     return experiments
