@@ -86,6 +86,8 @@ def test_warnings_lead_the_terminal_and_the_report_and_name_the_column(tmp_path)
     assert column in warnings[0] and warnings[-1].startswith("Unnamed group")
     assert all(f"Warning: {warning}" in output for warning in warnings)
     page = BeautifulSoup((tmp_path / "out" / "report.html").read_text(), "html.parser")
-    assert page.p.get_text() == f"Warning. {warnings[0]}" and not page.select("b")
+    verdict, first = (each.get_text() for each in page.select("p")[:2])
+    assert verdict.startswith("Verdict") and first == f"Warning. {warnings[0]}"
+    assert not page.select("b")
     grouped = CliRunner().invoke(app, [*words, "--group", column]).output
     assert "Verdict" in grouped and "Warning" not in grouped
