@@ -21,6 +21,8 @@ from pydantic import (
 from probebook.parallel import connect
 from probebook.storage.runs import check_destination
 
+_OWN_DATA = "This chapter keeps its data set. For your own data, use `probebook audit FILE`."
+
 
 class SettingsError(ValueError):
     """A parameter has an unknown name or an unusable value."""
@@ -73,7 +75,9 @@ class Settings(BaseModel):
         """Check ``given``, in which ``None`` means "as the profile says"."""
         for name in given:
             if name not in cls.model_fields:
-                hint = suggestion(name, cls.model_fields)
+                own_data = name in ("file", "data", "text", "texts", "label", "labels")
+                elsewhere = own_data and not any("file" in each for each in cls.model_fields)
+                hint = _OWN_DATA if elsewhere else suggestion(name, cls.model_fields)
                 raise SettingsError(f"Unknown parameter {name!r}. {hint}")
         values = {name: value for name, value in given.items() if value not in (None, "None")}
         try:

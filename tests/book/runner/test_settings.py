@@ -57,6 +57,7 @@ def test_random_models_can_be_left_out():
         (Readability, {"n_train": 60_000}, "n_train"),
         (Readability, {"profile": "quick", "n_test": 2000}, "n_test"),
         (Readability, {"device": "gpu"}, "device"),
+        (Sentiment, {"file": "mine.csv"}, "For your own data, use `probebook audit FILE`"),
         (Sentiment, {"max_len": 64}, "Did you mean 'max_length'"),
         (Sentiment, {"pooling": "maen"}, "pooling.*Did you mean 'mean'"),
         (Sentiment, {"layers": "0,x"}, "layers cannot be 'x'"),
