@@ -26,4 +26,10 @@ def margin_widget(verdicts: pd.DataFrame, margin: float) -> str:
         | {"low": 50 + per_unit * test.low, "high": 50 + per_unit * test.high}
         for test in tests
     ]
-    return render_html(Path(__file__).with_suffix(".html"), stops=stops, rows=rows, start=9)
+    whole = margins[9::10]
+    ticks = [
+        {"x": 50 + per_unit * each, "text": f"{100 * each:.3g}".replace("-", "−")}
+        for each in sorted([0, *whole, *np.negative(whole)])
+    ]
+    template = Path(__file__).with_suffix(".html")
+    return render_html(template, stops=stops, rows=rows, ticks=ticks, start=9)
