@@ -1,6 +1,7 @@
 """The end of each chapter on the site: its files, its run time, and how to repeat it."""
 
 import shutil
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,12 +20,14 @@ def show_colophon(run: Run, chapter: str, site: str, seconds: float, has_quick_r
     tables = [name for name in sorted(run.files) if "/" not in name and ".csv" in name]
     for name in tables:
         write_file(files / chapter / name, run.files[name])
-    links = [_link(f"../_sources/notebooks/{chapter}.ipynb", "the notebook, with all its cells")]
-    links += [_link(f"../files/{chapter}/{name}", name) for name in tables]
+    notebook = _link(f"../_sources/notebooks/{chapter}.ipynb", "the notebook")
     stored = list(_stored_runs(chapter, files))
     source = "from the committed runs below" if stored else "at full size, from scratch"
     blocks = [
-        f"**Download** {' · '.join(links)}",
+        f"**Download** {notebook}, with all its cells, or one of its tables.",
+        '<div class="downloads">',
+        "\n".join(_described(chapter, tables)),
+        "</div>",
         f"This page was computed {source}. With its solutions, that took {_duration(seconds)}.",
     ]
     quick_page = f"{PREFIX}{chapter}.ipynb"
@@ -44,6 +47,14 @@ def show_colophon(run: Run, chapter: str, site: str, seconds: float, has_quick_r
     profile = " --profile quick" if stored else ""
     blocks.append(f"```bash\nprobebook run {chapter}{profile} --out out/{chapter}\n```")
     display(Markdown("\n\n".join(blocks)))
+
+
+def _described(chapter: str, tables: list[str]) -> Iterator[str]:
+    known = tomllib.loads(Path(__file__).with_name("downloads.toml").read_text(encoding="utf-8"))
+    about = known["any"] | known.get(chapter.partition("-")[0], {})
+    for name in tables:
+        link, stem = _link(f"../files/{chapter}/{name}", name), name.partition(".")[0]
+        yield f"- {link}: {about[stem]}" if stem in about else f"- {link}"
 
 
 def _stored_runs(chapter: str, files: Path) -> Iterator[str]:

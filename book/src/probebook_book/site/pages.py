@@ -80,6 +80,15 @@ def _prepared(app: Any, page: str) -> NotebookNode:
     return notebook
 
 
+def _without_thebe(app: Any, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+    """No page runs live code, but Jupyter Book adds Thebe's constants twice, which is an error."""
+    context["script_files"] = [
+        script
+        for script in context["script_files"]
+        if "thebe" not in f"{script.filename} {script.attributes.get('body')}"
+    ]
+
+
 def setup(app: Any) -> dict[str, bool]:
     """Sphinx's entry point."""
     notebooks: dict[str, NotebookNode] = {}
@@ -96,4 +105,5 @@ def setup(app: Any) -> dict[str, bool]:
 
     app.connect("env-before-read-docs", execute)
     app.connect("source-read", read)
+    app.connect("html-page-context", _without_thebe, priority=900)
     return {"parallel_read_safe": True}
