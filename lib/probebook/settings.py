@@ -76,7 +76,7 @@ class Settings(BaseModel):
         for name in given:
             if name not in cls.model_fields:
                 own_data = name in ("file", "data", "text", "texts", "label", "labels")
-                elsewhere = own_data and not any("file" in each for each in cls.model_fields)
+                elsewhere = own_data and not {"file", "train_file"} & cls.model_fields.keys()
                 hint = _OWN_DATA if elsewhere else suggestion(name, cls.model_fields)
                 raise SettingsError(f"Unknown parameter {name!r}. {hint}")
         values = {name: value for name, value in given.items() if value not in (None, "None")}
