@@ -1,6 +1,6 @@
 """Figures of the nonlinear-probing pages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,15 +101,22 @@ def selectivity_curves(
     return figure
 
 
-def code_lengths(codes: Mapping[str, Any], baseline: str) -> Figure:
-    """Cumulative bits and compression, for each ``CodeLength``."""
+def code_lengths(codes: Mapping[str, Sequence[Any]], baseline: str) -> Figure:
+    """Cumulative bits and compression, as means over each name's repeats of a ``CodeLength``."""
     figure, (left, right) = panels(2, width_ratios=[3, 2])
-    for (name, code), look in zip(codes.items(), CONDITIONS, strict=False):
-        left.plot([0, *code.sent], [0, *code.cumulative_bits], ms=4, label=name, **look)
-        right.bar(name, code.compression, color=look["color"])
-        label, above = f"{code.compression:.2f}×", (name, max(code.compression, 1))
+    for x, ((name, repeats), look) in enumerate(zip(codes.items(), CONDITIONS, strict=False)):
+        sent, bits = repeats[0].sent, np.mean([code.cumulative_bits for code in repeats], axis=0)
+        left.plot([0, *sent], [0, *bits], ms=4, label=name, **look)
+        ratios = np.array([code.compression for code in repeats])
+        right.bar(name, ratios.mean(), color=look["color"])
+        top = ratios.mean()
+        if len(repeats) > 1:
+            _error_bar(right, x, interval := mean_interval(ratios), GREY)
+            top = interval.high
+        label, above = f"{ratios.mean():.2f}×", (x, max(top, 1))
         right.annotate(label, above, (0, 3), textcoords="offset points", ha="center")
-    left.plot([0, code.sent[-1]], [0, code.baseline_bits], label=baseline, **REFERENCE)
+    plain = np.mean([code.baseline_bits for code in repeats])
+    left.plot([0, sent[-1]], [0, plain], label=baseline, **REFERENCE)
     left.set(xlabel="labels sent", ylabel="bits so far", title="Cost of the labels")
     right.axhline(1, **REFERENCE)
     right.set(title="Compression", xlabel="signal in the features", ylabel="baseline bits / bits")
@@ -130,16 +137,19 @@ def walks(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def steering(flips: pd.DataFrame, directions: pd.DataFrame) -> Figure:
+def steering(flips: pd.DataFrame, directions: pd.DataFrame, best: float) -> Figure:
     """How many points a diagonal step flips, and how many walks never fall, by direction.
 
-    Where a step or a direction has several rows, a band spans them.
+    Where a step or a direction has several rows, a band spans them. A line marks the ``best``
+    that XOR's walks reach.
     """
     figure, (left, right) = panels(2, sharey=True)
     by_step = flips.groupby("step")
     left.plot(by_step["formula"].mean(), color=GREY, label="formula")
     dots = CONDITIONS[1] | {"linestyle": ""}
     _mean_and_range(left, list(by_step.groups), by_step["probe"], ms=4, **dots)
+    step, share = flips["step"].max(), by_step["probe"].mean().iloc[-1]
+    left.annotate(f"{share:.0%}", (step, share), (0, -16), textcoords="offset points", ha="center")
     left.set(
         title="Class-0 points flipped",
         xlabel=r"step along $(1, -1)/\sqrt{2}$",
@@ -148,6 +158,8 @@ def steering(flips: pd.DataFrame, directions: pd.DataFrame) -> Figure:
     for (case, part), look in zip(directions.groupby("case", sort=False), CONDITIONS, strict=False):
         rising = part.groupby("angle")["rising"]
         _mean_and_range(right, list(rising.groups), rising, ms=4, label=f"{case} label", **look)
+    right.axhline(best, **REFERENCE)
+    right.text(202, best + 0.025, f"XOR at best: {best:.0%}", ha="center", size=9)
     right.set(title="Walks that never fall", xlabel="direction (degrees)", xticks=range(0, 361, 90))
     percent(left.yaxis)
     legend_below(figure)
