@@ -6,6 +6,7 @@ import pytest
 from probebook import audit, compare
 from probebook.auditing import pipeline
 from probebook.auditing.fitting import crossfit, resumption
+from probebook.auditing.fitting.candidates import NONLINEAR
 from probebook.auditing.fitting.selection import pooled
 from probebook.auditing.fitting.tuning import Turn, plan_tuning, validate
 from probebook.auditing.splits.folds import make_plan
@@ -79,7 +80,7 @@ def test_turns_share_every_family_even_if_only_some_need_whitening():
     parts = [validate(Z, [turn], y, 2, np.arange(300), True, 0)[0] for turn in turns]
     assert len(parts[0].candidates) > len(parts[1].candidates)
     assert pooled(parts).candidates == [c for c in parts[0].candidates if c in parts[1].candidates]
-    assert {c.head for c in pooled(parts).candidates} == {"logistic", "ridge", "l1", "rbf", "mlp"}
+    assert {c.head for c in pooled(parts).candidates} == {"logistic", "ridge", "l1", *NONLINEAR}
 
 
 def test_more_held_out_scores_than_fit_into_memory_are_refused(monkeypatch):

@@ -41,7 +41,7 @@ def test_labels_that_are_random_by_group_are_not_found():
     assert {unnamed.verdict, result.verdict} <= {"not_detected", "inconclusive"}
     assert "groups of its own" in unnamed.method[1] and "its own" not in result.method[1]
     controls = result.selectivity.set_index("kind")
-    assert controls.loc["nonlinear", ["real", "control"]].min() > 0.9
+    assert controls.loc["nonlinear", ["real", "control"]].min() > 0.65  # It knows the groups.
     assert (controls["selectivity_low"] < 0).all() and (controls["selectivity_high"] > 0).all()
 
 

@@ -15,7 +15,6 @@ from probebook.metrics.intervals import Estimate, as_columns
 from probebook.metrics.permutation import permutation_test
 from probebook.metrics.rulings import ruling
 
-VERDICTS = ("linear", "nonlinear", "not_detected", "inconclusive")
 # A signal counts as found at a p-value of ALPHA, and is still in doubt up to DOUBT. It counts as
 # not detected only if the data would have shown a score of CEILING above chance.
 ALPHA, DOUBT, CEILING = 0.025, 0.1, 0.1

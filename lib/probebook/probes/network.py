@@ -70,6 +70,7 @@ def fit_networks(
     width: int,
     seed: int,
     offsets: np.ndarray | None = None,
+    factors: np.ndarray | None = None,
 ) -> Networks:
     """For each pair (a, b), minimise ``mean(weight · loss) + σ (a ‖W‖² / 2 + b Σⱼ ‖Wⱼ‖) / √n``.
 
@@ -78,7 +79,8 @@ def fit_networks(
     of penalties serve every task and every size of data.
 
     ``X`` is standardised, and a squared error is halved. ``offsets`` (networks, scores, examples)
-    are added to the scores, so that a network learns only what they leave.
+    are added to the scores, so that a network learns only what they leave. Before that, the scores
+    are multiplied by any ``factors`` (networks, 1, examples).
 
     The optimiser is Adam on a cosine schedule. Every network starts from the same weights and sees
     the same batches, so it does not depend on the other penalties.
@@ -87,6 +89,7 @@ def fit_networks(
     steps, rng = step_count(n, d), np.random.default_rng(seed)
     speed = 0.5 if d <= NARROW else 0.3
     offsets = np.zeros((count, outputs, n), np.float32) if offsets is None else offsets
+    factors = np.ones((count, 1, n), np.float32) if factors is None else factors
     shapes = (count, width, d + 1), (count, outputs, width + 1)
     # Both layers are views of one vector, and so are their gradients, rates and penalties.
     values, gradient, rates, decay, mean, square = np.zeros((6, sum(map(prod, shapes))), np.float32)
@@ -113,8 +116,10 @@ def fit_networks(
         rows = order[step * size : (step + 1) * size]
         batch = X.take(rows, axis=0)
         hidden, scores = nets.forward(batch)
-        error = loss.expected(scores + offsets.take(rows, axis=2)) - targets.take(rows, axis=1)
-        error *= shares.take(rows)
+        factor = factors.take(rows, axis=2)
+        error = loss.expected(factor * scores + offsets.take(rows, axis=2))
+        error -= targets.take(rows, axis=1)
+        error *= factor * shares.take(rows)
         outer[..., :-1], outer[..., -1] = error @ hidden.transpose(0, 2, 1), error.sum(axis=2)
         if outputs == 1:  # The chain rule factors, which spares a pass over the activations.
             np.matmul(((hidden > 0) * error).reshape(-1, size), batch, out=inner.reshape(-1, d + 1))

@@ -37,6 +37,22 @@ class Components:
         solved = products / (self.squares + np.reshape(penalties, (-1, 1, 1)))
         return self._for_features(solved, means)
 
+    def best_ridge(self, targets: np.ndarray) -> np.ndarray:
+        """One solution, in which each target has the penalty that generalised cross-validation
+        prefers."""
+        n, squares = self.weights.sum(), self.squares
+        means = np.average(targets, axis=1, weights=self.weights)
+        centred = targets - means[:, None]
+        along = (centred * self.weights).astype(np.float32) @ self.coordinates.T / squares
+        kept = squares / (squares + n * np.geomspace(1e-9, 1e3, 13)[:, None])
+        totals = centred**2 @ self.weights
+        errors = totals - (kept * (2 - kept) * squares) @ along.T**2
+        errors = errors.clip(min=0) + 1e-5 * totals  # Rounding must not choose.
+        freedom = (len(self.weights) - 1 - kept.sum(axis=1, keepdims=True)).clip(min=1e-6)
+        return self._for_features(
+            (along * kept[(errors / freedom**2).argmin(axis=0)])[None], means
+        )[0]
+
     def logistic(
         self, targets: np.ndarray, penalties: Sequence[float], tol: float = 1e-3
     ) -> np.ndarray:

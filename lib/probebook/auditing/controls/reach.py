@@ -71,7 +71,7 @@ def measure_reach(
     if not count:
         return Reach(0, 0, layer, worth)
     sizes = [2 * 4**step for step in range(10) if 2 * 4**step < count] + [count]
-    terms = _beyond_linear(components, np.stack([_products(components, k, rng) for k in sizes]))
+    terms = _beyond_linear(X, components, np.stack([_products(components, k, rng) for k in sizes]))
     head, part = fits.heads[layer, "linear"][0].head, first_folds(plan)
     del X, components
 
@@ -105,19 +105,11 @@ def _products(components: Components, count: int, rng: np.random.Generator) -> n
     return np.stack([a * b, (a**2 - b**2) / 2]).astype(np.float64)
 
 
-def _beyond_linear(components: Components, terms: np.ndarray) -> np.ndarray:
-    """What a linear map leaves of each term: in clustered features, much less than all.
-
-    The map is ridge regression, at the penalty that generalised cross-validation prefers.
-    """
-    n, squares = terms.shape[-1], components.squares
-    targets = terms.reshape(-1, n) - terms.reshape(-1, n).mean(axis=1, keepdims=True)
-    along = targets.astype(np.float32) @ components.coordinates.T / squares
-    kept = squares / (squares + n * np.geomspace(1e-9, 1e3, 13)[:, None])
-    errors = (targets**2).sum(axis=1) - (kept * (2 - kept) * squares) @ along.T**2
-    errors = errors.clip(min=0) + 1e-5 * (targets**2).sum(axis=1)  # Rounding must not choose.
-    best = (errors / (n - 1 - kept.sum(axis=1, keepdims=True)).clip(min=1e-6) ** 2).argmin(axis=0)
-    left = targets - (along * kept[best]).astype(np.float32) @ components.coordinates
+def _beyond_linear(X: np.ndarray, components: Components, terms: np.ndarray) -> np.ndarray:
+    """What a linear map leaves of each term: in clustered features, much less than all."""
+    targets = terms.reshape(-1, len(X))
+    solved = components.best_ridge(targets)
+    left = targets - solved[:, :-1].astype(X.dtype) @ X.T - solved[:, -1:]
     return (left * (left.std(axis=1, keepdims=True) > 1e-3)).reshape(terms.shape)
 
 

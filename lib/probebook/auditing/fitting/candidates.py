@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-NONLINEAR = ("rbf", "mlp")
-# The kernel also reads this many leading principal components by themselves.
+NONLINEAR = ("rbf", "mlp", "quadratic")
+# The kernel also reads this many leading principal components, and the quadratic head at most.
 LEADING = 8
 # A massive direction would use up the steps of the heads that descend a gradient, so they ask for
 # these features. Rows that need no whitening give them the standardised ones.
@@ -24,6 +24,9 @@ class Candidate:
     components. The kernel has a ``gamma``, and the networks and the L1 probe a ``sparsity``. A
     nonlinear head may be fitted ``on_residuals`` of a linear probe. A ``linearised`` network is the
     linear probe along its mean gradient, and a linear probe may have ``tuned_thresholds``.
+    The quadratic head multiplies so many ``components``. A ``gated`` network's scores are
+    multiplied by a linear probe's leaning, so it need only learn where that probe is to be trusted,
+    and where to be reversed. Logistic regression with ``flips`` allows for wrong labels.
     """
 
     head: str
@@ -34,6 +37,9 @@ class Candidate:
     on_residuals: bool = False
     linearised: bool = False
     tuned_thresholds: bool = False
+    components: int | None = None
+    gated: bool = False
+    flips: bool = False
 
     @property
     def linear(self) -> bool:
@@ -61,10 +67,13 @@ def grid(
     if nonlinear:
         networks = _networks()
         found += [replace(each, linearised=True) for each in networks]
-        found += _kernels(scalings, min(shape)) + networks
+        found += _quadratics(min(shape)) + _kernels(scalings, min(shape)) + networks
+        if classes == 2:
+            found.append(Candidate("mlp", EVEN, 0.35, gated=True))
     if 0 < classes <= 10:
         sharp = [each for each in found if each.linearised and not each.on_residuals]
         sharp += [Candidate("l1", EVEN, sparsity=0.7), base(shape, classes)]
+        sharp += filter(None, [robust(shape, classes)])
         found += [replace(each, tuned_thresholds=True) for each in sharp]
     return found
 
@@ -74,6 +83,12 @@ def base(shape: tuple[int, ...], classes: int) -> Candidate:
     wanted = shape[1] / shape[0] / (4 if classes else 1)
     penalty = 10.0 ** np.clip(round(np.log10(wanted)), -3, 0)
     return Candidate("logistic" if classes else "ridge", EVEN, float(penalty))
+
+
+def robust(shape: tuple[int, ...], classes: int) -> Candidate | None:
+    """The linear probe that allows for wrong labels, if there are rows enough to tell them."""
+    possible = classes == 2 and shape[0] >= 10 * shape[1]
+    return Candidate("logistic", EVEN, 3e-5, flips=True) if possible else None
 
 
 def landmark_count(examples: int, final: bool) -> int:
@@ -87,6 +102,14 @@ def _networks() -> list[Candidate]:
     return [
         Candidate("mlp", EVEN, penalty, sparsity=sparsity, on_residuals=on_residuals)
         for penalty, sparsity, on_residuals in settings
+    ]
+
+
+def _quadratics(rank: int) -> list[Candidate]:
+    counts = [count for count in (2, 4, LEADING) if count < 2 * rank]
+    return [
+        Candidate("quadratic", "leading", 0.1, on_residuals=True, components=count)
+        for count in counts
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -73,18 +74,37 @@ class Kernels:
 
 
 @dataclass(frozen=True, eq=False)
+class Gate:
+    """A linear probe of two classes, and which of some networks are ``gated`` by it."""
+
+    line: Lines
+    gated: np.ndarray
+
+    def factors(self, rows: Rows) -> np.ndarray:
+        """For the networks' scores: 1, or the probe's leaning, from -1 to 1."""
+        leaning = np.tanh(2 * self.line.scores(rows))
+        return np.where(self.gated[:, None, None], leaning, 1).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
 class Perceptrons:
-    """Networks, and the view that they read."""
+    """Networks, the view that they read, and their ``gate`` if any has one."""
 
     view: View
     networks: Networks
+    gate: Gate | None = None
 
     def scores(self, rows: Rows) -> np.ndarray:
         """Of shape (heads, scores, examples)."""
-        return _in_batches(self.networks.scores, rows.seen_in(self.view))
+        scores = _in_batches(self.networks.scores, rows.seen_in(self.view))
+        return scores * self.gate.factors(rows) if self.gate else scores
 
 
-Model = Lines | Kernels | Perceptrons
+class Model(Protocol):
+    """Any of these."""
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        """Of shape (heads, scores, examples)."""
 
 
 def _affine(weights: np.ndarray, X: np.ndarray) -> np.ndarray:

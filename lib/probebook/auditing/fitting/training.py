@@ -6,9 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from probebook.auditing.fitting.candidates import LEADING, Candidate, base, grid, landmark_count
-from probebook.auditing.fitting.models import Kernels, Lines, Model, Perceptrons, Rows, View
+from probebook.auditing.fitting.candidates import (
+    LEADING,
+    Candidate,
+    base,
+    grid,
+    landmark_count,
+    robust,
+)
+from probebook.auditing.fitting.models import Gate, Kernels, Lines, Model, Perceptrons, Rows, View
+from probebook.auditing.fitting.quadratics import fit_quadratics
 from probebook.auditing.fitting.thresholds import best_offsets
+from probebook.probes.flips import fit_with_flips
 from probebook.probes.kernel import kernel_ridge
 from probebook.probes.lasso import fit_lasso
 from probebook.probes.losses import LogLoss, loss_for
@@ -60,9 +69,14 @@ class Training:
     def fit(self, candidates: Sequence[Candidate]) -> list[Family]:
         """The candidates by family, each with its model. The linear ones come first, if any."""
         plain = [replace(each, tuned_thresholds=False) for each in candidates]
-        self._fit_paths([each for each in plain if each.head in ("logistic", "ridge")])
+        dense = [each for each in plain if each.head in ("logistic", "ridge")]
+        self._fit_paths([each for each in dense if not each.flips])
+        for each in dense:
+            if each.flips:
+                self._fit_with_flips(each)
         self._fit_lassos([each for each in plain if each.head == "l1"])
         families = [
+            *self._fit_quadratics([each for each in plain if each.head == "quadratic"]),
             *self._fit_kernels([each for each in plain if each.head == "rbf"]),
             *self._fit_networks([each for each in plain if each.head == "mlp"]),
         ]
@@ -110,6 +124,14 @@ class Training:
         self._fit_paths([candidate])
         return self._lines[candidate]
 
+    def _leaning(self) -> Lines:
+        """The linear probe that gates a network. To it, a reversed region is wrong labels."""
+        candidate = robust(self.rows.Z.shape, self.classes)
+        return Lines((self._fit_with_flips(candidate) if candidate else self._base())[None])
+
+    def _residuals(self) -> np.ndarray:
+        return self.targets - self.loss.expected(Lines(self._base()[None]).scores(self.rows)[0])
+
     def _offsets(self, candidates: Sequence[Candidate]) -> np.ndarray:
         """The scores (candidates, k, rows) that each starts from."""
         on = np.array([each.on_residuals for each in candidates])[:, None, None]
@@ -125,6 +147,15 @@ class Training:
             if head == "ridge" and self.classes == 2:  # A mean label of a half must score zero.
                 solved[..., -1] -= 0.5
             self._keep(path, View(self.scaling(features)), solved)
+
+    def _fit_with_flips(self, candidate: Candidate) -> np.ndarray:
+        if candidate not in self._lines:
+            features, scaling = candidate.features, self.scaling(candidate.features)
+            start = self._components_of(features).logistic(self.targets, [len(self.truth) / 100])
+            X = scaling.affine(self.rows.Z)
+            solved = fit_with_flips(X, self.truth, start[0, 0], candidate.penalty)
+            self._keep([candidate], View(scaling), solved[None, None])
+        return self._lines[candidate]
 
     def _fit_lassos(self, candidates: Sequence[Candidate]) -> None:
         for (features,), path in _grouped(candidates, "features"):
@@ -145,6 +176,12 @@ class Training:
             solved[..., np.append(kept, -1)] = fit_lasso(*given)
             self._keep(path, View(scaling), solved)
 
+    def _fit_quadratics(self, family: list[Candidate]) -> Iterator[Family]:
+        if family:
+            settings = [(each.components or LEADING, each.penalty) for each in family]
+            given = self._leading(), self._components_of("standardised"), self._residuals()
+            yield family, fit_quadratics(self.rows, *given, settings)
+
     def _fit_kernels(self, candidates: Sequence[Candidate]) -> Iterator[Family]:
         count, rng = landmark_count(len(self.truth), self.final), np.random.default_rng(self.seed)
         chosen, k = rng.choice(len(self.truth), count, replace=False), len(self.targets)
@@ -152,8 +189,7 @@ class Training:
             view = self._leading() if features == "leading" else View(self.scaling(features))
             X, targets = self.rows.seen_in(view), [self.targets]
             if any(each.on_residuals for each in family):
-                scores = Lines(self._base()[None]).scores(self.rows)[0]
-                targets.append(self.targets - self.loss.expected(scores))
+                targets.append(self._residuals())
             penalties = list(dict.fromkeys(each.penalty for each in family))
             given = np.concatenate(targets), self._weights / len(X), X[chosen], gamma, penalties
             solved = kernel_ridge(X, *given).reshape(len(penalties), len(targets), k, -1)
@@ -167,8 +203,10 @@ class Training:
         """The leading components, each with a variance of 1."""
         components = self._components_of("standardised")
         spreads = np.sqrt(components.squares[:LEADING] / len(self.truth))
-        axes = components.axes[:, :LEADING] / spreads if len(spreads) else None
-        return View(self.scaling("standardised"), None if axes is None else axes.astype(np.float32))
+        axes = components.axes[:, :LEADING] / spreads
+        if not len(spreads):  # The features are constant.
+            axes = np.zeros((len(axes), 1))
+        return View(self.scaling("standardised"), axes.astype(np.float32))
 
     def _fit_networks(self, candidates: Sequence[Candidate]) -> Iterator[Family]:
         """A dense network cannot learn from more directions than a quarter of the rows, so it reads
@@ -190,11 +228,13 @@ class Training:
             X, offsets = self.rows.seen_in(view), self._offsets(family)
             penalties = [(each.penalty, each.sparsity) for each in family]
             given = self.targets, self._weights, self.loss, penalties, width, self.seed, offsets
-            nets = fit_networks(X, *given)
+            gated = np.array([each.gated for each in family])
+            gate = Gate(self._leaning(), gated) if gated.any() else None
+            nets = fit_networks(X, *given, gate.factors(self.rows) if gate else None)
             linearised = [replace(each, linearised=True) for each in family]
             self._keep(linearised, view, nets.linearised(X, self._weights, self.loss))
             if wanted.intersection(family):
-                yield family, Perceptrons(view, nets)
+                yield family, Perceptrons(view, nets, gate)
 
 
 def _grouped(candidates: Sequence[Candidate], *names: str) -> list[tuple[tuple, list[Candidate]]]:

@@ -21,7 +21,7 @@ class CalibrationSettings(StudySettings):
     """The same for the kinds that the chapter counts as costly."""
     margin: Margin = 0.02
     """The audit's margin."""
-    seed: Seed = 2027
+    seed: Seed = 2029
     """For the data sets."""
     jobs: PositiveInt | None = Field(None, exclude=True)
     """Data sets audited at once; all cores by default."""
