@@ -1,6 +1,7 @@
 """Clocks, a scratch cache, and the check that both sides of a comparison agree."""
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +25,9 @@ def timed(function: Callable[..., T], *arguments: Any, repeats: int = 1) -> tupl
 
 @contextmanager
 def empty_cache() -> Iterator[Path]:
-    """Point ``PROBEBOOK_CACHE`` at a new folder."""
+    """Point ``PROBEBOOK_CACHE`` at a new folder, and free any model that ``extract`` holds."""
+    if model := sys.modules.get("probebook.backbones.model"):
+        model.let_go()
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, PROBEBOOK_CACHE=folder):
         yield Path(folder)
 

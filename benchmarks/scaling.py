@@ -14,8 +14,9 @@ from probebook import extract
 def extraction(count: int) -> tuple[float, np.ndarray]:
     """Print the peak memory, which needs Linux and a new process; return seconds and features."""
     texts = inputs.reviews(count)["text"].tolist()
-    with empty_cache() as cache:
+    with empty_cache():
         extract(["Load the libraries."], inputs.MODEL, layers=[0])
+    with empty_cache() as cache:
         seconds, Z = timed(extract, texts, inputs.MODEL, 256, "mean", [inputs.LAYER])
         stored = sum(file.stat().st_size for file in cache.rglob("*.npy"))
     status = Path("/proc/self/status").read_text()

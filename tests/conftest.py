@@ -22,7 +22,9 @@ from probebook_book.runner.verify import check_runs
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """No test sees the user's data or cache."""
+    """No test sees the user's data or cache, or a model that an earlier one left in memory."""
+    if model := sys.modules.get("probebook.backbones.model"):  # Importing it would import torch.
+        model.let_go()
     monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("PROBEBOOK_DATA", raising=False)
 

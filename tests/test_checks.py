@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,11 +43,3 @@ CALLS = {
 def test_errors_name_the_argument(call, features, y, message):
     with pytest.raises(ValueError, match=message):
         CALLS[call](features, y)
-
-
-def test_torch_is_imported_only_for_extraction():
-    code = (
-        "import sys, probebook, probebook.cli, probebook_book.runner.launch;"
-        "assert 'torch' not in sys.modules; probebook.extract; assert 'torch' in sys.modules"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

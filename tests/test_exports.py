@@ -41,8 +41,14 @@ def test_the_audit_cites_its_methods_as_the_book_does():
     assert all(entry in book for entry in own.read_text().strip().split("\n\n"))
 
 
-def test_the_library_loads_neither_torch_nor_the_book():
-    code = "import sys, probebook; probebook.audit; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "probebook.auditing" in loaded
-    assert not {"torch", "probebook_book"} & set(loaded)
+def test_the_library_never_loads_the_book_and_loads_torch_only_for_extraction():
+    script = """
+import sys, probebook
+probebook.audit
+assert "probebook.auditing" in sys.modules and "probebook_book" not in sys.modules
+import probebook.cli, probebook_book.runner.launch
+assert "torch" not in sys.modules
+probebook.extract
+assert "torch" in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -13,9 +13,11 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
+from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
@@ -29,6 +31,8 @@ from probebook.backbones.reader import Reader
 from probebook.backbones.shards import ModelName, compute_shard, on_worker, reopen
 from probebook.backbones.text_model import ModelError, open_model
 from probebook_book.chapters.calibration.worlds import WORLDS
+from probebook_book.chapters.nonlinear.experiments import xor_plane
+from probebook_book.chapters.sentiment import reviews
 from probebook_book.cli import app
 from probebook_book.runner.cells import run_visible_cells
 
@@ -155,6 +159,7 @@ def test_heads_trials_and_audits_are_the_same(both, tmp_path, monkeypatch):
     y = Z[:, 1, 0] > 0
     np.savez(tmp_path / "in.npz", Z=Z, y=y, groups=groups)
     monkeypatch.setattr("probebook_book.chapters.calibration.worlds.WORLDS", {"xor": WORLDS["xor"]})
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # Only tables are compared.
 
     def work(scheduler):
         data = Z[:150, 1], y[:150], Z[150:, 1], y[150:]
@@ -171,6 +176,69 @@ def test_heads_trials_and_audits_are_the_same(both, tmp_path, monkeypatch):
 
     here, there = both(work, 5 + 2 + 4 * 2)
     assert "selectivity.csv" in here[2] and here == there
+
+
+def test_the_sentiment_study_is_the_same(both, tiny_models, tmp_path, monkeypatch):
+    table = pd.DataFrame({"id": range(120), "text": TEXTS, "label": np.arange(120) % 2})
+    monkeypatch.setattr(reviews, "load_imdb", lambda: (table[:80], table[80:]))
+    given = {"model": str(tiny_models["distilbert"]), "max_length": 16, "out_dir": tmp_path / "o"}
+    given |= {"n_train": 80, "n_test": 40, "layers": "2", "c_grid": "0.1,1", "code_orders": 2}
+    given |= {"layer0_seeds": "none", "subsample_seeds": "none"}
+
+    def work(scheduler):
+        runs = run_visible_cells("sentiment", **given, scheduler=scheduler)["runs"]
+        return {name: run.files for name, run in runs.items()}
+
+    here, there = both(work, 2 * (12 + 14))
+    assert len(here["random-0"]) == 10 and here == there
+
+
+def test_each_of_the_readability_chapters_candidates_is_a_task_of_its_own(both):
+    page = run_visible_cells("readability", "UNTUNED", committed="readability-mnist")
+
+    def scores(scheduler):
+        update = {"heads": ("logistic", "rbf_svm"), "jobs": 1, "scheduler": scheduler}
+        page["settings"] = page["settings"].model_copy(update=update)
+        return page["fit_candidates"](*xor_plane(0, 400), *xor_plane(1, 400))[1]
+
+    here, there = both(scores, tasks=16)
+    assert here == there
+
+
+def test_two_runs_that_share_a_cache_leave_it_sound(cluster, tiny_models, tmp_path, monkeypatch):
+    """The workers serve as two processes that have imported torch already.
+
+    Each waits for the other before every shard, so both write all of them at the same time.
+    """
+    model = tiny_models["distilbert"]
+
+    def run():
+        compute, deadline = extraction.compute_shard, time.monotonic() + 180
+
+        def in_step(new, *rest):
+            records, shard = compute(new, *rest), TEXTS.index(new[0])
+            (tmp_path / f"{shard}.{os.getpid()}").touch()
+            while len(list(tmp_path.glob(f"{shard}.*"))) < 2:
+                assert time.monotonic() < deadline
+                time.sleep(0.001)
+            return records
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PROBEBOOK_CACHE", str(tmp_path / "cache"))
+            patch.setattr(extraction, "SHARD_SIZE", 10)
+            patch.setattr(extraction, "compute_shard", in_step)
+            return extraction.extract(TEXTS, model, 16)
+
+    with parallel.connect(cluster.address) as client:
+        first, second = client.run(run).values()
+    assert len(list(tmp_path.glob("[0-9]*"))) == 2 * 12
+    with monkeypatch.context() as patch:
+        patch.setattr(extraction, "compute_shard", None)
+        cached = extract(TEXTS, model, 16)
+    assert not list((tmp_path / "cache").rglob("*.partial"))
+    monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "another"))
+    for each in (first, second, extract(TEXTS, model, 16)):
+        np.testing.assert_allclose(each, cached, atol=1e-6)
 
 
 def test_a_worker_that_is_killed_midway_loses_nothing(cluster, tiny_models, tmp_path, monkeypatch):
@@ -193,40 +261,6 @@ def test_a_worker_that_is_killed_midway_loses_nothing(cluster, tiny_models, tmp_
     there = extract(TEXTS, tiny_models["distilbert"], 16, scheduler=cluster.address)
     assert sum(worker.poll() is None for worker in cluster.workers) == 1
     np.testing.assert_array_equal(here, there)
-
-
-def test_two_runs_that_share_a_cache_leave_it_sound(tiny_models, tmp_path, monkeypatch):
-    """Each waits for the other before every shard, so both write all of them at the same time."""
-    script = """
-import pathlib, sys, time
-from probebook.backbones import extraction
-meeting, me, model, texts = pathlib.Path(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]
-compute, extraction.SHARD_SIZE = extraction.compute_shard, 10
-def in_step(new, *rest):
-    records = compute(new, *rest)
-    (meeting / f"{texts.index(new[0])}.{me}").touch()
-    while len(list(meeting.glob(f"{texts.index(new[0])}.*"))) < 2:
-        time.sleep(0.001)
-    return records
-extraction.compute_shard = in_step
-extraction.extract(texts, model, 16).dump(meeting / f"result-{me}")
-"""
-    model = tiny_models["distilbert"]
-    commands = ([sys.executable, "-c", script, tmp_path, me, model, *TEXTS] for me in "ab")
-    runs = [subprocess.Popen(command) for command in commands]
-    try:
-        assert [run.wait(180) for run in runs] == [0, 0]
-    finally:
-        for run in runs:
-            run.kill()
-    with monkeypatch.context() as patch:
-        patch.setattr(extraction, "compute_shard", None)
-        cached = extract(TEXTS, model, 16)
-    assert not list((tmp_path / "cache").rglob("*.partial"))
-    monkeypatch.setenv("PROBEBOOK_CACHE", str(tmp_path / "another"))
-    results = [np.load(tmp_path / f"result-{me}", allow_pickle=True) for me in "ab"]
-    for each in (*results, extract(TEXTS, model, 16)):
-        np.testing.assert_allclose(each, cached, atol=1e-6)
 
 
 def test_a_scheduler_that_is_not_there_is_one_line_before_any_work(tmp_path, monkeypatch):

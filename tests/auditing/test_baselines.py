@@ -12,6 +12,7 @@ from probebook.auditing.splits.folds import make_plan
 from probebook.inputs.examples import check_examples
 from probebook.storage.runs import load_run
 
+pytestmark = pytest.mark.usefixtures("hasty")
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(6000, 2))
 Y = np.where(np.arange(6000) % 600 == 7, 2, np.arange(6000) % 2)  # The third class has ten rows.

@@ -18,6 +18,7 @@ from probebook.backbones.passages import Passage
 from probebook.cli import app
 from probebook.scanning.functions import scan_file
 
+pytestmark = pytest.mark.usefixtures("hasty")
 TEMPLATE = "{% for m in messages %}and {{ m.role }} {{ m.content }} and {% endfor %}"
 RNG = np.random.default_rng(0)
 Y = np.arange(80) % 2

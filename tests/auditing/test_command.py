@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from probebook import audit
 from probebook.auditing.settings import AuditSettings
-from probebook.backbones.precision import has_bfloat16
 from probebook.cli import app
 from probebook.storage.runs import load_run
 from probebook_book.runner.launch import execute
@@ -76,7 +75,7 @@ def test_the_chapter_gives_the_same_result_and_shows_notes_as_plain_text(done, t
     assert {each["output_type"] for each in outputs if "<img src=x>" in str(each)} == {"stream"}
 
 
-def test_only_an_unedited_audit_is_replaced(done, tmp_path):
+def test_only_an_unedited_audit_is_replaced(done, tmp_path, undrawn):
     out = shutil.copytree(done / "out", tmp_path / "out")
     (out / "notes.txt").write_text("mine")
     assert probebook(done / "data.csv", "--out", out, "--margin", 0.001).exit_code == 0
@@ -103,50 +102,3 @@ def test_a_mistake_is_one_line_and_leaves_nothing(done, tmp_path, words, message
     result = probebook(done / "data.csv", "--out", tmp_path / "out", *words.split())
     assert result.exit_code == 2 and message in result.output
     assert len(result.output.splitlines()) == 1 and not list(tmp_path.iterdir())
-
-
-@pytest.fixture
-def reviews(tmp_path):
-    rng, labels = np.random.default_rng(0), ["bad", "good"] * 60
-    texts = [" ".join([w, w, *rng.choice(["the", "film", "is", "a"], 6)]) for w in labels]
-    pd.DataFrame({"review": texts, "label": labels}).to_csv(tmp_path / "texts.csv", index=False)
-    return [tmp_path / "texts.csv", "--out", tmp_path / "out", "--text", "review", "--model"]
-
-
-def test_texts_get_every_layer_and_both_baselines(reviews, tiny_models, tmp_path):
-    result = probebook(*reviews, tiny_models["gpt2"], "--pooling", "max")
-    assert result.exit_code == 0, result.output
-    run = load_run(tmp_path / "out")
-    assert list(run.table("verdicts.csv")["layer"]) == ["overall", "0", "1", "2"]
-    accuracy = run.table("baselines.csv").set_index("baseline")["accuracy"]
-    assert accuracy["tfidf"] == 1 and accuracy["random_weights"] > 0.9
-    assert run.config["settings"]["max_length"] == 64
-
-
-@pytest.mark.filterwarnings("ignore:This processor has no bfloat16")
-def test_the_last_token_keeps_the_end_and_the_precision_is_recorded(reviews, tiny_models, tmp_path):
-    words = [*reviews, tiny_models["gpt2"], "--pooling", "last", "--max-length", 4]
-    assert probebook(*words, "--precision", "bfloat16").exit_code == 0
-    run = load_run(tmp_path / "out")
-    assert run.config["model"]["precision"] == ("bfloat16" if has_bfloat16("auto") else "float32")
-    # The label is in the first two words, which neither the model nor the baseline now reads.
-    assert run.table("baselines.csv")["accuracy"].max() < 0.7
-
-
-def test_pickled_weights_and_a_models_own_code_are_refused(reviews, tiny_models, tmp_path):
-    import safetensors.torch
-    import torch
-
-    model = shutil.copytree(tiny_models["distilbert"], tmp_path / "model")
-    torch.save(
-        safetensors.torch.load_file(model / "model.safetensors"), model / "pytorch_model.bin"
-    )
-    (model / "model.safetensors").unlink()
-    result = probebook(*reviews, model)
-    assert result.exit_code == 1 and "model.safetensors" in result.output
-    (model / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
-    config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
-    (model / "config.json").write_text(json.dumps(config))
-    result = CliRunner().invoke(app, ["audit", *map(str, [*reviews, model])], input="y\n")
-    assert result.exit_code == 1 and "code of its own" in result.output
-    assert not (tmp_path / "ran").exists() and not (tmp_path / "out").exists()

@@ -2,19 +2,22 @@ import json
 import runpy
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from probebook import audit, audit_file, compare, paired_test
-from probebook.auditing.settings import AuditSettings
 from probebook.cli import app
 from probebook.metrics.gain_intervals import balanced_gain
 from probebook.metrics.intervals import CROSS_FITTED
 from probebook.storage.runs import load_run
-from probebook_book.runner.launch import execute
+from probebook_book.reporting.report import Report
+from probebook_book.runner.cells import run_cell
+from probebook_book.runner.locations import pages
 
+pytestmark = pytest.mark.usefixtures("hasty")
 RNG = np.random.default_rng(0)
 Z, GROUPS = RNG.normal(size=(300, 3, 2)), np.arange(300) // 3
 Y, NOISY = np.where(Z[:, 2, 0] > 0.5, "=rare", "usual"), Z[:, 1:] + RNG.normal(size=(300, 2, 2))
@@ -93,7 +96,11 @@ def test_an_audit_of_format_1_can_be_compared():
     assert abs(compare(FORMAT_1 / "format-1" / "audit", today).delta) < 0.02
 
 
-def test_the_command_and_the_chapter_give_the_same_comparison(folders, tmp_path):
+def test_a_name_in_the_figure_is_no_formula(folders, drawn):
+    assert compare(*folders).files()["figures/comparison.png"].startswith(b"\x89PNG")
+
+
+def test_the_command_and_the_chapter_give_the_same_comparison(folders, tmp_path, monkeypatch):
     done = CliRunner().invoke(app, ["compare", *map(str, folders), "--out", str(tmp_path / "cli")])
     assert done.exit_code == 0 and "A is better than B." in done.output
     np.savez(file := tmp_path / "clean.npz", Z=Z, y=Y, groups=GROUPS)
@@ -101,7 +108,13 @@ def test_the_command_and_the_chapter_give_the_same_comparison(folders, tmp_path)
     paths = {"file": file, "apply_to": file, "test": test, "compare_with": folders[1]}
     np.savez(benign := tmp_path / "benign.npz", Z=Z[Y == "=rare"] + 0.01)
     given = {name: str(path) for name, path in paths.items()} | {"benign": str(benign), "fpr": 0.1}
-    execute("audit", given, tmp_path / "chapter", AuditSettings)
+    monkeypatch.setattr(Report, "figure", lambda *_, **__: None)
+    names = {"__name__": "__main__"}
+    for cell in nbformat.read(pages()["audit"], 4).cells:
+        if cell.cell_type == "code":
+            run_cell(cell.source, names)
+        if "parameters" in cell.metadata.get("tags", []):
+            names |= given | {"out_dir": str(tmp_path / "chapter")}
     runs = [load_run(tmp_path / name) for name in ("cli", "chapter")]
     first, second = (json.loads(run.files["comparison.json"])["sentence"] for run in runs)
     assert first == second and "figures/comparison.png" in runs[0].files

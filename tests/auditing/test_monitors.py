@@ -65,7 +65,7 @@ def test_the_audit_gives_the_recall_of_the_class_that_it_names(result):
         assert row["auroc"] == pytest.approx(found.verdicts["linear_auroc"][0])
         assert f"of the class '{flag}'" in found.monitor_sentence
         assert found.probe().evaluate(NEW, NEW["label"]).flag == flag
-    assert "fewer than 368" in result.monitor_sentence and named.monitor["recall_low"][0] > 0
+    assert "at least 368" in result.monitor_sentence and named.monitor["recall_low"][0] > 0
     stored = json.loads((result.settings.file.with_name("audit") / "verdict.json").read_text())
     assert stored["monitor"]["recall"] == pytest.approx(result.monitor["recall"][0])
     with pytest.raises(ValueError, match="flag: the label 'liar' is not among"):
@@ -95,7 +95,14 @@ def test_groups_and_copies_raise_the_threshold(apply):
         assert found.value == pytest.approx(fpr_threshold(scores, 0.05, groups=groups))
         assert found.groups == 350 and found.value > fpr_threshold(scores, 0.05)
     repeated = set_threshold("audit", pd.concat([BENIGN] * 5), **options).threshold
-    assert repeated.value == pytest.approx(fpr_threshold(scores, 0.05))
+    assert 0 < repeated.value - fpr_threshold(scores, 0.05) < 0.011 * scores.std()
+
+
+def test_a_frequent_input_at_the_threshold_is_not_flagged_for_its_rounding(apply):
+    frequent = pd.DataFrame({"a": [5.0] * 70, "b": 0.0})
+    probe = set_threshold("audit", pd.concat([BENIGN, frequent]), flag="deceptive", save=False)
+    again = pd.DataFrame({"a": [5 - 1e-5, 5, 5 + 1e-5, 5.1], "b": 0.0})
+    assert probe.flagged(again).tolist() == [False, False, False, True]
 
 
 @pytest.mark.parametrize(

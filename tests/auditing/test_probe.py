@@ -12,6 +12,7 @@ from probebook import audit, audit_file, load_probe
 from probebook.cli import app
 from probebook.storage.runs import load_run, save_run
 
+pytestmark = pytest.mark.usefixtures("hasty")
 RELEASED = Path(__file__).parents[1] / "compatibility" / "format-1" / "audit"
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(300, 4, 3)) * [1, 100, 0.01] + 5

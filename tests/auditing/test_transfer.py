@@ -13,6 +13,7 @@ from probebook.auditing.scores import new_scorer
 from probebook.cli import app
 from probebook.storage.runs import load_run
 
+pytestmark = pytest.mark.usefixtures("hasty")
 RNG = np.random.default_rng(0)
 Z, NEW = RNG.normal(size=(300, 3)), RNG.normal(size=(1000, 3))
 Y = Z[:, 0] > 0
@@ -22,22 +23,21 @@ def kinds(result):
     return [warning.partition(":")[0] for warning in result.warnings]
 
 
-@pytest.mark.parametrize(
-    ("labels", "outcome"),
-    [
-        (NEW[:, 0] > 0, "The probe transfers, and loses less than 10 points."),
-        (NEW[:, 0] + NEW[:, 1] > 0, "The probe transfers in part."),
-        (NEW[:, 1] > 0, "The probe is not shown to transfer."),
-        (NEW[:, 0] < 0, "The probe inverts."),
-    ],
-)
-def test_the_sentence_says_what_becomes_of_the_probe(labels, outcome):
-    result = audit(Z, Y, margin=0.1, test=(NEW, labels))
-    assert result.transfer_sentence.startswith(outcome)
-    assert kinds(result) == (["Inverts"] if "inverts" in outcome else [])
-    row, rows = result.transfer.iloc[0], result.transfer_predictions
-    assert row["test"] == pytest.approx(balanced_accuracy_score(labels, rows["overall.linear"]))
-    assert row["drop"] == pytest.approx(result.verdicts["linear"][0] - row["test"])
+def test_the_sentence_says_what_becomes_of_the_probe():
+    outcomes = {
+        "The probe transfers, and loses less than 10 points.": NEW[:, 0] > 0,
+        "The probe transfers in part.": NEW[:, 0] + NEW[:, 1] > 0,
+        "The probe is not shown to transfer.": NEW[:, 1] > 0,
+        "The probe inverts.": NEW[:, 0] < 0,
+    }
+    result = audit(Z, Y, margin=0.1, test={name: (NEW, y) for name, y in outcomes.items()})
+    assert kinds(result) == ["Inverts"] and result.warnings[0].endswith("'The probe inverts.'.")
+    tables, answers = map(transfer.by_set, (result.transfer, result.transfer_predictions))
+    for outcome, labels in outcomes.items():
+        assert result.transfer_sentences[outcome].startswith(outcome)
+        row, rows = tables[outcome].iloc[0], answers[outcome]
+        assert row["test"] == pytest.approx(balanced_accuracy_score(labels, rows["overall.linear"]))
+        assert row["drop"] == pytest.approx(result.verdicts["linear"][0] - row["test"])
 
 
 @pytest.mark.parametrize("inverts", [True, False])

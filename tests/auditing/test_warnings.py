@@ -46,7 +46,7 @@ def test_rows_that_are_all_zero_do_not_decide_the_verdict():
     assert (result.verdict, result.warnings) == ("linear", [])
 
 
-def test_warnings_lead_the_terminal_and_the_report_and_name_the_column(tmp_path):
+def test_warnings_lead_the_terminal_and_the_report_and_name_the_column(tmp_path, undrawn):
     rng, source, column = np.random.default_rng(0), np.arange(300) % 30, "<b>source_id"
     Z, y = rng.normal(size=(30, 4))[source] + rng.normal(size=(300, 4)), source % 2
     table = pd.DataFrame(Z).add_prefix("z").assign(label=y, **{column: source})

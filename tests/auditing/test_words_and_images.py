@@ -14,6 +14,7 @@ from probebook.cli import app
 from probebook.inputs.treebank import read_treebank
 from probebook.storage.runs import load_run
 
+pytestmark = pytest.mark.usefixtures("hasty")
 RNG = np.random.default_rng(0)
 TAGS = {"the": "DET", "a": "DET", "film": "NOUN", "good": "ADJ", "bad": "ADJ", "is": "AUX"}
 SENTENCES = [RNG.choice(list(TAGS), 6).tolist() for _ in range(40)]

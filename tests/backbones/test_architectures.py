@@ -10,11 +10,13 @@ import transformers
 from probebook import extract
 from probebook.backbones import extraction
 from probebook.backbones.image_model import open_image_model
+from probebook.backbones.loaded import open_given
 from probebook.backbones.loading import ModelError
+from probebook.backbones.model import let_go
 from probebook.backbones.precision import has_bfloat16
 from probebook.backbones.reader import Reader
 from probebook.backbones.records import new_records
-from probebook.backbones.text_model import open_model
+from probebook.backbones.text_model import open_model, unchanged
 from probebook.storage import sealed
 from probebook.storage.locations import cache_folder
 
@@ -69,6 +71,39 @@ def test_other_models_keep_their_batches(build, model_type):
     embedding.register_forward_hook(lambda _, ids, __: sizes.append(len(ids[0])))
     extraction.encode(TEXTS, Reader.of(opened, "cpu", max_length=20))
     assert sizes[-1] == len(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("gain", "leak", "batched"), [(300, 5e-7, True), (1, 1e-3, False), (1e5, 5e-7, False)]
+)
+def test_a_model_is_batched_if_it_only_magnifies_rounding(tiny, by_byte, gain, leak, batched):
+    """Its states move by the share ``leak`` in a batch, and then pass a function of that slope."""
+    model, sizes = tiny("llama"), []
+
+    def first_block(_, __, states):
+        sizes.append(len(states))
+        moved = states * (1 + leak * (len(states) > 1))
+        return states + states.norm(dim=-1, keepdim=True) * (gain * moved).sin() / 4
+
+    model.layers[0].mlp.down_proj.weight.data.zero_()
+    model.layers[0].self_attn.o_proj.weight.data.zero_()
+    model.layers[0].register_forward_hook(first_block)
+    opened = open_given(model, by_byte())
+    forward = opened.forward_pass(torch.device("cpu"))
+    assert not all(map(unchanged, *opened._tried(forward, "residual")))
+    extract(["good", "dull", "bad"], model, tokenizer=by_byte())
+    assert sizes[-1] == (3 if batched else 1)
+
+
+@pytest.mark.hub
+def test_pythia_is_batched_and_gives_each_text_its_own_features():
+    opened, sizes = open_model("EleutherAI/pythia-70m"), []
+    embedding = opened.network.get_input_embeddings()
+    embedding.register_forward_hook(lambda _, ids, __: sizes.append(len(ids[0])))
+    found = extraction.encode(TEXTS, Reader.of(opened, "cpu")).select("mean", range(7))
+    assert sizes[-1] == len(TEXTS)
+    alone = extract(TEXTS, opened.name, batch_size=1, cache=False)
+    assert (np.linalg.norm(found - alone, axis=2) < 2e-3 * np.linalg.norm(alone, axis=2)).all()
 
 
 @pytest.mark.parametrize("model_type", ["mamba", "rwkv"])
@@ -135,6 +170,7 @@ def test_of_a_released_cache_only_the_wrong_layers_are_computed_again(
 
     assert not reused(0, truncation_side="left")
     assert [reused(layer) for layer in range(3)] == [layer < right for layer in range(3)]
+    let_go()
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", None)  # The trial is kept.
     assert reused(2) == (right == 3)
 

@@ -8,7 +8,7 @@ import pytest
 
 from probebook import extract
 from probebook.auditing.features.encoder import Encoder
-from probebook.auditing.features.recipe import LATEST_RULES, Recipe
+from probebook.backbones.recipe import LATEST_RULES, Recipe
 from probebook.inputs.examples import check_examples
 from probebook.inputs.places import InputError
 from probebook.settings import SettingsError

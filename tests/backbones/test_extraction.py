@@ -1,9 +1,11 @@
 import shutil
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 import torch
@@ -11,8 +13,10 @@ import transformers
 
 from probebook import extract
 from probebook.backbones import extraction
+from probebook.backbones.model import let_go
 from probebook.backbones.reader import Reader
 from probebook.backbones.text_model import ModelError, open_model
+from probebook.storage import sealed
 from probebook.storage.locations import cache_folder
 
 WORDS = ["the", "film", "is", "was", "good", "bad", "not", "great"]
@@ -147,6 +151,7 @@ def test_a_random_model_depends_on_its_seed_alone_and_has_no_dropout(model):
     state = torch.get_rng_state()
     first = extract(TEXTS, model, 20, random_seed=0)
     assert (torch.get_rng_state() == state).all()
+    let_go()
     shutil.rmtree(cache_folder())
     np.testing.assert_allclose(
         extract(TEXTS, model, 20, random_seed=0, batch_size=2), first, atol=1e-5
@@ -195,6 +200,34 @@ def test_a_shard_without_its_list_of_texts_is_used_and_listed_again(model, compu
     assert (extract(TEXTS, model, 20) == expected).all()
     assert (extract(TEXTS[::-1], model, 20) == expected[::-1]).all()
     assert len(computed) == 3
+
+
+def test_a_damaged_list_of_texts_points_to_no_other_texts_features(model, computed):
+    expected = extract(TEXTS[:3], model, 20)
+    (listing,) = cache_folder().rglob("*.texts")
+    listing.write_text("\n".join(listing.read_text().split()[::-1]))
+    np.testing.assert_allclose(extract(TEXTS[:2], model, 20), expected[:2], atol=1e-5)
+    assert computed == [TEXTS[:3], TEXTS[:2]]
+
+
+def test_a_call_searches_no_folder_for_each_of_its_shards(model, monkeypatch):
+    searches, find = [], sealed.find
+    monkeypatch.setattr(sealed, "find", lambda path: searches.append(path) or find(path))
+    counts = []
+    for text in TEXTS:
+        searches.clear()
+        extract([text, "this film"], model, 20)
+        counts.append(len(searches))
+    assert counts[-1] == counts[1]
+
+
+def test_a_frugal_reader_keeps_only_what_is_asked_for(model, computed):
+    expected = extract(TEXTS[:3], model, 20, "max", [1])
+    reader = replace(Reader.of(open_model(model), pooling="max", max_length=20), frugal=True)
+    features = extraction.encode(TEXTS[:5], reader, [1])
+    assert [shard["pooled"].shape for shard in features.shards] == [(3, 4, 2, 16), (2, 1, 1, 16)]
+    assert (features.select("max", [1])[:3] == expected).all()
+    assert computed == [TEXTS[:3], TEXTS[3:5]]
 
 
 @pytest.mark.parametrize("architecture", ["distilbert", "gpt2", "t5"])
@@ -270,10 +303,15 @@ def test_an_interrupted_extraction_resumes(model, computed, monkeypatch):
     ("change", "message"),
     [
         ({"texts": "one text"}, "texts must be a list"),
+        ({"texts": pd.DataFrame({"text": TEXTS})}, "give its column of texts"),
+        ({"texts": {"text": TEXTS}}, "give its column of texts"),
         ({"texts": []}, "texts is empty"),
         ({"texts": ["good", float("nan")]}, r"texts\[1\]"),
         ({"max_length": 65}, "max_length must be 3 to 64"),
         ({"pooling": "average"}, "pooling"),
+        ({"pooling": ["mean", "average"]}, "not 'average'"),
+        ({"pooling": []}, "pooling must be one of"),
+        ({"cache": False, "scheduler": "unused"}, "cache must be True"),
         ({"layers": [3]}, "layers must be among 0 to 2"),
         ({"batch_size": 0}, "batch_size"),
         ({"truncation_side": "middle"}, "truncation_side must be left or right"),

@@ -10,6 +10,7 @@ import transformers
 
 from probebook import audit_file, extract, load_probe
 from probebook.auditing.settings import AuditSettings
+from probebook.backbones.model import let_go
 from probebook.backbones.text_model import TextModel, open_model
 
 SIZE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 20}
@@ -88,6 +89,7 @@ def test_the_prefix_fits_within_the_models_positions(tiny_models):
 
 def test_a_decoders_cached_features_need_no_weights(tiny_models, monkeypatch):
     first = extract(["good film"], tiny_models["gpt2"], 8)
+    let_go()
     monkeypatch.setattr(TextModel, "network", None)
     assert (extract(["good film"], tiny_models["gpt2"], 8) == first).all()
 

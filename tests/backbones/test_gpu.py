@@ -92,6 +92,13 @@ def test_a_machines_workers_take_its_gpus_in_turn(monkeypatch, tmp_path):
         lock.release()
 
 
+def test_cuda_is_the_callers_current_gpu_in_every_thread(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    monkeypatch.setattr(device, "_fault", lambda _: None)
+    assert [device.pick_device(name).index for name in ("cuda", "cuda:0")] == [1, 0]
+
+
 def test_tf32_is_off_during_a_pass_and_as_it_was_afterwards(tiny, by_byte, request):
     def switches():
         return torch.backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()

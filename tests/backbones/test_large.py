@@ -13,10 +13,10 @@ import transformers
 
 from probebook import extract, extract_images, extract_tokens, extract_words, intervene, steer
 from probebook.auditing.features.encoder import Encoder
-from probebook.auditing.features.recipe import LATEST_RULES, Recipe
 from probebook.backbones import extraction, feature_cache, large, model, precision, stored, views
 from probebook.backbones.loading import ModelError
 from probebook.backbones.reader import Reader
+from probebook.backbones.recipe import LATEST_RULES, Recipe
 from probebook.backbones.shards import ModelName, reopen
 from probebook.backbones.text_model import open_model
 from probebook.storage.locations import cache_folder
@@ -29,10 +29,11 @@ CHANGES = {"mixtral": EXPERTS, "rwkv": {"rescale_every": 1}, "gemma": {"hidden_s
 
 @pytest.fixture
 def as_large(monkeypatch):
-    """Call a function as if every model were large, and with nothing cached."""
+    """Call a function as if every model were large, and with nothing cached or held."""
 
     def as_large(function, *given, **options):
         shutil.rmtree(cache_folder(), ignore_errors=True)
+        model.let_go()
         with monkeypatch.context() as patch:
             patch.setattr(views, "LARGE", 0)
             patch.setattr(stored, "_PART", 100)

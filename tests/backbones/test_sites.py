@@ -7,6 +7,7 @@ import torch
 from probebook import extract
 from probebook.backbones import extraction
 from probebook.backbones.loading import ModelError
+from probebook.backbones.model import let_go
 from probebook.backbones.sites import Sites
 
 TEXTS = ["a dull film", "good"]
@@ -76,6 +77,7 @@ def test_each_site_has_its_own_cache_entries(tiny_models, monkeypatch):
     found = {site: extract(TEXTS, folder, layers=[1, -1], site=site) for site in sites}
     assert len({each.tobytes() for each in found.values()}) == 4
     np.testing.assert_allclose(found["mlp"][:, :1], shallow, atol=1e-6)
+    let_go()
     monkeypatch.setattr(extraction, "compute_shard", None)
     monkeypatch.setattr("transformers.AutoModel.from_pretrained", None)
     for site, expected in found.items():

@@ -72,6 +72,42 @@ def test_a_bad_conversation_is_named(refusal, cell, message):
     assert "column 'chat', line 4: " in line and message in line
 
 
+def with_role(role):
+    return [{"role": role, "content": "Hi"}, {"role": "assistant", "content": "Yes."}]
+
+
+@pytest.mark.parametrize(
+    ("meant", "slips"),
+    [
+        ("user", ["user.", "User:", "<|user|>", "u ser", "user\u200b", "\uff55ser", "usr"]),
+        ("assistant", ["asistant", "Assitant", "**assistant**"]),
+        ("system", ["sytem"]),
+        ("tool", ["tool."]),
+    ],
+)
+def test_a_slip_in_a_role_is_refused_in_one_row_or_in_all(refusal, meant, slips):
+    for role in slips:
+        for number, chats in {
+            4: changed(CHATS, with_role(role)),
+            1: [with_role(role)] * 12,
+        }.items():
+            line = refusal(jsonl(chat=chats), "a.jsonl", text="chat")
+            assert f"line {number}: the role {role!r} looks like {meant!r}" in line
+
+
+@pytest.mark.parametrize("role", ["user2", "assistant_b", "ipython", "tools", "用户", "?"])
+def test_a_role_of_the_users_own_is_kept_and_noted(read, role):
+    chats = changed(CHATS, with_role(role))
+    examples = read(jsonl(chat=chats), "a.jsonl", text="chat")
+    assert examples.texts == chats and f"{role!r}; the first is in line 4" in examples.notes[0]
+
+
+def test_a_role_of_the_users_own_has_one_spelling(refusal):
+    chats = changed([with_role("tool_call")] * 12, with_role("Tool-call."))
+    line = refusal(jsonl(chat=chats), "a.jsonl", text="chat")
+    assert "line 4: the role 'Tool-call.' differs from 'tool_call' (line 1)" in line
+
+
 def test_text_stays_text_unless_the_column_is_of_conversations(read, refusal):
     printed = list(map(json.dumps, CHATS))
     texts = changed(TEXTS, printed[3])

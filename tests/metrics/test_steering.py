@@ -13,9 +13,9 @@ STEPS = np.linspace(0, 3, 10)
 def test_the_mean_difference_steers_a_linear_label_and_its_opposite_does_not():
     Z, y = PLANES["linear"]
     names = np.array(["up", "down"])[1 - y]
-    probe, direction = LinearProbe().fit(Z, names), mean_difference(Z, names, "up")
-    assert steering_walk(probe, Z, direction, STEPS, "up").monotonic().all()
-    assert not steering_walk(probe, [0, 0], -direction, STEPS, "up").monotonic().any()
+    probe, direction = LinearProbe().fit(Z, names), mean_difference(Z, names)
+    assert steering_walk(probe, Z, direction, STEPS).monotonic().all()
+    assert not steering_walk(probe, [0, 0], -direction, STEPS).monotonic().any()
 
 
 def test_a_diagonal_step_flips_xor_as_the_formula_says_but_is_no_dial():

@@ -80,6 +80,15 @@ def test_an_arrays_labels_stand_in_a_file_that_the_next_audit_names_too(tmp_path
     assert examples.y.tolist() == labels["b"].tolist()
 
 
+def test_named_layers_are_listed_with_their_numbers(tmp_path):
+    first, last = np.random.default_rng(0).normal(size=(2, 60, 2))
+    np.savez(file := tmp_path / "a.npz", first=first, last=last, y=last[:, 0] > 0)
+    notes = scan_file(file, layers=-1).notes
+    assert "The layers are numbered in their order: 1 is 'last'." in notes
+    with pytest.raises(ValueError, match=r"cannot hold 2.*0 is 'first', 1 is 'last'"):
+        scan_file(file, layers=2)
+
+
 def test_a_folder_with_other_files_is_refused(table):
     result = run(table, "--label", "size", "--out", table.parent)
     assert result.exit_code == 1 and "Choose another folder" in result.output

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -68,3 +69,12 @@ def test_one_of_several_layers_must_be_chosen():
     with pytest.raises(InputError, match="choose one with layer="):
         generalisation(sets)
     assert generalisation(sets, layer=-1).table["auroc"].min() > 0.98
+
+
+def test_named_layers_and_columns_are_matched_by_name():
+    (Z, y), (other, labels), (noise, _) = data([3, 0], 0), data([3, 0], 1), data([0, 0], 2)
+    layers = {"a": ({"late": Z, "early": noise}, y), "b": ({"early": noise, "late": other}, labels)}
+    assert generalisation(layers, layer=0).aurocs.min(axis=None) > 0.95
+    tables = pd.DataFrame(Z, columns=list("uvwxyz")), pd.DataFrame(other, columns=list("uvwxyz"))
+    columns = {"a": (Z, y), "b": (tables[0], y), "c": (tables[1].iloc[:, ::-1], labels)}
+    assert generalisation(columns).aurocs["c"].min() > 0.95

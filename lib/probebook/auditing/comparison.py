@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import sparse
 
 from probebook.auditing import predictions, wording
 from probebook.auditing.fitting.crossfit import OVERALL, Layer
@@ -18,6 +17,7 @@ from probebook.auditing.report import figures
 from probebook.auditing.result import Audit
 from probebook.auditing.scores import new_scorer
 from probebook.auditing.settings import AuditSettings
+from probebook.auditing.splits.near_copies import joined
 from probebook.auditing.verdicts import lead, with_error
 from probebook.inputs.places import InputError, shown
 from probebook.metrics.intervals import as_columns
@@ -153,7 +153,8 @@ def compare(a: Audit | str | Path, b: Audit | str | Path, *, margin: float = 0.0
         return values[rows] if classes is None else classes.get_indexer(pd.Index(values[rows]))
 
     cross_fitted = any(side.table["fold"].nunique() > 1 for side in (first, second))
-    units = _joint_units(first, second)[rows]
+    # Rows are one unit if they are in either audit, which may have formed other groups.
+    units = joined(*(pd.factorize(side.table["unit"])[0] for side in (first, second)))[rows]
     if len(set(units)) < 2:
         raise InputError(
             "The two audits cannot be compared: they split the examples in such different ways "
@@ -241,14 +242,6 @@ def _aligned(a: _Side, b: _Side) -> tuple[_Side, _Side]:
     if not np.array_equal(*groups):
         raise refusal("their groups differ. Audit both with the same groups")
     return a, b
-
-
-def _joint_units(a: _Side, b: _Side) -> np.ndarray:
-    """Rows are one unit if they are in either audit, which may have formed other groups."""
-    first, second = (pd.factorize(side.table["unit"])[0] for side in (a, b))
-    size = 2 * len(first)
-    links = sparse.coo_array((np.ones(len(first)), (first, len(first) + second)), (size, size))
-    return sparse.csgraph.connected_components(links, directed=False)[1][first]
 
 
 def _names(a: _Side, b: _Side) -> tuple[str, str]:

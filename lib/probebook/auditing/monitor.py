@@ -66,4 +66,7 @@ def recall_sentence(recall: Estimate, flag: Any, fpr: float, subject: str = "pro
     if recall.low > 0:
         return said
     fewest = math.ceil(math.log(0.025) / math.log1p(-fpr))
-    return f"{said} With fewer than {fewest:,} independent negatives the interval starts at 0."
+    return (
+        f"{said} For the interval to start above 0, it takes at least {fewest:,} independent "
+        "negatives, and more if the scores are cross-fitted."
+    )

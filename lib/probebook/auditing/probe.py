@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from probebook import checks
-from probebook.auditing.features.recipe import Recipe, raw_inputs
+from probebook.auditing.features.recipe import raw_inputs
 from probebook.auditing.ranking import log_odds
 from probebook.auditing.scores import new_scorer
 from probebook.backbones.conversations import as_conversation
-from probebook.backbones.recipe import SPANS, first_layer
+from probebook.backbones.recipe import SPANS, Recipe, first_layer
 from probebook.inputs import arrays
 from probebook.inputs.examples import Examples
 from probebook.inputs.labels import check_texts, tidy_text
@@ -341,7 +341,8 @@ class Probe:
         recipe = self._known_recipe()
         from probebook.auditing.features.encoder import Encoder
 
-        return Encoder.reopen(recipe, self.device)
+        # New examples come in many batches, which together would fill the cache.
+        return replace(Encoder.reopen(recipe, self.device), frugal=True)
 
     def _encoded(self, examples: Examples) -> np.ndarray:
         if self.recipe and (given := raw_inputs(examples)[0]) != self.recipe.reads:

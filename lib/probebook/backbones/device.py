@@ -29,7 +29,8 @@ def pick_device(name: str = "auto") -> torch.device:
         raise ValueError(f"device {name!r} is not available here. Present: {', '.join(present)}.")
     if name != "cpu" and (fault := _fault(name)) is not None:
         raise ValueError(f"device {name!r} is present, but does not work: {fault}")
-    return torch.device(name)
+    # Each thread has a current GPU of its own, and the passes do not run in the caller's.
+    return torch.device(name, torch.cuda.current_device()) if name == "cuda" else torch.device(name)
 
 
 def worker_device(name: str) -> str:

@@ -6,6 +6,7 @@ An example is known by a string: a text by itself, a sentence by its words, an i
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -33,14 +34,15 @@ Wanted = Sequence[int] | int | None
 def keeping(reader: Reader, wanted: Wanted, records: int, poolings: int) -> Reader:
     """The reader, told what to keep of so many records, which can have so many poolings.
 
-    It keeps the ``wanted`` layers in its own pooling. While that is cheap it keeps their other
-    poolings, and then the layers before them too. A number is a depth, before which all is wanted.
+    It keeps the ``wanted`` layers in its own pooling. While that is cheap, and unless it is
+    ``frugal``, it keeps their other poolings, and then the layers before them too. A number is a
+    depth, before which all is wanted.
     """
     reader = replace(reader, kept=None)
     if wanted is None or isinstance(wanted, int):
         return replace(reader, kept=reader.keeps(wanted or reader.model.layer_count))
     layers = tuple(sorted(set(wanted)))
-    for kept in (reader.keeps(layers[-1] + 1), Kept(layers)):
+    for kept in () if reader.frugal else (reader.keeps(layers[-1] + 1), Kept(layers)):
         values = len(kept.layers) * reader.width
         if values <= CHEAP_RECORD and values * poolings * records <= CHEAP_IN_ALL:
             return replace(reader, kept=kept)
@@ -50,11 +52,12 @@ def keeping(reader: Reader, wanted: Wanted, records: int, poolings: int) -> Read
 class FeatureCache:
     """Records with what the reader keeps, or more. Each shard lists whose each record is.
 
-    ``reading`` is what these features depend on besides the model, the precision and the site.
+    It looks for the examples of these ``names``. ``reading`` is what their features depend on
+    besides the model, the precision and the site.
     """
 
-    def __init__(self, reader: Reader, **reading: object) -> None:
-        self.reader, self.kept = reader, reader.keeps(reader.model.layer_count)
+    def __init__(self, reader: Reader, names: Sequence[str], **reading: object) -> None:
+        self.reader, self.names, self.kept = reader, names, reader.keeps(reader.model.layer_count)
         model, precision, site = reader.model, reader.recipe.precision, reader.recipe.site
         depth = self.kept.depth
         if site != "residual":
@@ -146,12 +149,18 @@ class FeatureCache:
 
     @cached_property
     def _places(self) -> dict[str, dict[Path, int]]:
+        """The folders may hold thousands of shards, so none is searched for by its name here."""
+        sought = {sealed.key(text=name) for name in self.names}
         places: dict[str, dict[Path, int]] = {}
         for file in (file for folder in self._folders for file in sorted(folder.glob("*.texts"))):
-            path = file.with_name(f"{file.name.partition('.')[0]}.npy")
-            if listing := sealed.find(path.with_suffix(".texts")):
-                for row, key in enumerate(listing.read_text().split()):
-                    places.setdefault(key, {}).setdefault(path, row)
+            stem, _, checksum = file.stem.partition(".")
+            with suppress(FileNotFoundError):  # Another run has found it damaged.
+                keys = file.read_bytes().decode(errors="replace").split()
+                if not sought.isdisjoint(keys) and sealed.file_digest(file).startswith(checksum):
+                    path = file.with_name(f"{stem}.npy")
+                    for row, key in enumerate(keys):
+                        if key in sought:
+                            places.setdefault(key, {}).setdefault(path, row)
         return places
 
 

@@ -98,9 +98,9 @@ def encode_images(images: Iterable[ImageLike], reader: Reader, wanted: Wanted = 
     with _decoders() as threads:
         digests = dict(zip(distinct, threads.map(Picture.digest, distinct.values()), strict=True))
     reader = keeping(reader, wanted, len(pictures), len(IMAGE_POOLINGS))
+    names = [digests[id(each.source)] for each in pictures]
     return through_cache(
-        FeatureCache(reader, images=model.preprocessing),
-        [digests[id(each.source)] for each in pictures],
+        FeatureCache(reader, names, images=model.preprocessing),
         pictures,
         compute_images,
         unit="image",

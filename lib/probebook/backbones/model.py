@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 import transformers
@@ -29,6 +29,9 @@ from probebook.storage import sealed
 
 # By kind, revision and seed, so that finding a random model's features need not draw it again.
 _DIGESTS: dict[tuple[str, str, int], str] = {}
+# The model that ``reusing`` holds, if any. It has at most so many weights.
+_HELD: dict[tuple, Any] = {}
+_MOST_HELD = 200_000_000
 # The encoder-decoders whose encoder can be saved alone, by a class of its own.
 _ENCODER_ALONE = re.compile(r"(T5|MT5|UMT5|LongT5|SwitchTransformers|T5Gemma)EncoderModel")
 
@@ -153,10 +156,14 @@ class Model(ABC):
             self._passes[key] = forward
         return self._passes[key]
 
-    def unchanged(self) -> AbstractContextManager[None]:
-        """Require that the files which a large model reads within the block are its revision's."""
+    @property
+    def unchanged(self) -> Callable[[], AbstractContextManager[None]]:
+        """For a block within which the files that a large model reads must be its revision's.
+
+        It does not refer to the model, whose passes hold it: a cycle would keep the weights alive.
+        """
         reads_files = self.cached and self.random_seed is None and self.is_large
-        return (self._source.base or self._source).unchanged() if reads_files else nullcontext()
+        return (self._source.base or self._source).unchanged if reads_files else nullcontext
 
     def release(self) -> None:
         """Let go of the weights. They are loaded again if they are needed."""
@@ -181,6 +188,7 @@ class Model(ABC):
         return self._built(stored=True)
 
     def _built(self, stored: bool) -> Any:
+        let_go()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.random_seed or 0)
             trained = self.random_seed is None
@@ -257,6 +265,7 @@ class Model(ABC):
 
         A large one has ``Stored`` weights, unless they must be ``in_memory``.
         """
+        let_go()
         adapter, unused = self._adapter_weights(), self._unused(loader)
         stored = not in_memory and self.is_large and adapters.can_stay_apart(self._source, adapter)
         with _quietly():
@@ -309,6 +318,31 @@ class Model(ABC):
         if pickles and (self.safetensors_only or not all(map(zipfile.is_zipfile, pickles))):
             return []
         return files
+
+
+Opened = TypeVar("Opened", bound=Model)
+
+
+@contextmanager
+def reusing(opened: Opened) -> Iterator[Opened]:
+    """The model, or else the same one as the last such block left it, with its weights ready.
+
+    Only a small model on the CPU is held, and only until any network is built. A thread takes it
+    for itself.
+    """
+    key = type(opened), opened.name, opened.revision, opened.random_seed
+    model = _HELD.pop(key, opened)
+    yield model
+    if model.cached and "network" in vars(model):
+        weights = list(model.network.parameters())
+        if all(each.is_cpu for each in weights) and sum(map(torch.numel, weights)) <= _MOST_HELD:
+            let_go()
+            _HELD[key] = model
+
+
+def let_go() -> None:
+    """Free the model that ``reusing`` holds."""
+    _HELD.clear()
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Tokenize strings and conversations, and pick the tokens of a role or of a span."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +36,8 @@ def check_texts(texts: Iterable[Any]) -> list[Text]:
     """Each a string, or a list of messages."""
     if isinstance(texts, str):
         raise ValueError("texts must be a list of strings, not one string.")
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+        raise ValueError("texts must be a list, not a table or a dict: give its column of texts.")
     checked: list[Text] = []
     for row, text in enumerate(texts):
         with _naming(row):
@@ -47,7 +49,9 @@ def check_texts(texts: Iterable[Any]) -> list[Text]:
 
 def role_or_spans(tokens: Any) -> tuple[str | None, Any]:
     """The argument ``tokens``, as a recipe has it, and the spans if that is what it holds."""
-    return (tokens, None) if tokens is None or isinstance(tokens, str) else (SPANS, tokens)
+    if tokens is None or isinstance(tokens, str):
+        return tokens, None
+    return SPANS, list(tokens) if isinstance(tokens, Iterator) else tokens
 
 
 def passages(texts: Sequence[Text], reader: Reader, spans: Any = None) -> list[Passage]:

@@ -30,7 +30,8 @@ _MOST_PASSES = 8  # side by side on a CPU, unless a batch size says otherwise
 class Reader:
     """The ``recipe`` leaves nothing open. No feature depends on the other fields.
 
-    Without a ``batch_size``, one is chosen for the device.
+    Without a ``batch_size``, one is chosen for the device. A ``frugal`` reader caches only what is
+    asked for, as one must whose calls have no end.
     """
 
     recipe: Recipe
@@ -39,6 +40,7 @@ class Reader:
     batch_size: int | None = None
     scheduler: str | None = None
     kept: Kept | None = None
+    frugal: bool = False
 
     @classmethod
     def of(
@@ -64,7 +66,7 @@ class Reader:
             pick_device(device)
         elif not opened.cached:
             raise ValueError("A scheduler's workers cannot open a loaded model. Save it first.")
-        _check_choice("site", recipe.site, SITES)
+        check_choice("site", recipe.site, SITES)
         if recipe.tokens is not None and recipe.reads != "texts":
             raise ValueError(f"tokens picks a part of each text, so it is not for {recipe.reads}.")
         if isinstance(opened, ImageModel):
@@ -109,7 +111,7 @@ class Reader:
 
 def _for_texts(recipe: Recipe, model: TextModel) -> Recipe:
     pooling = "mean" if recipe.pooling is None else recipe.pooling
-    _check_choice("pooling", pooling, POOLINGS)
+    check_choice("pooling", pooling, POOLINGS)
     if (side := recipe.truncation_side) not in ("left", "right"):
         raise ValueError(f"truncation_side must be left or right, not {side!r}.")
     length = recipe.max_length
@@ -129,16 +131,17 @@ def _for_images(recipe: Recipe, model: ImageModel) -> Recipe:
     if recipe.site != "residual":
         raise ValueError(f"site cannot be {recipe.site!r} for images, only 'residual'.")
     if recipe.bits is not None:
-        _check_choice("bits", recipe.bits, DEPTHS)
+        check_choice("bits", recipe.bits, DEPTHS)
     class_token, pooling = model.anatomy.class_token, recipe.pooling
     if pooling is None:
         pooling = "first" if class_token else "mean"
-    _check_choice("pooling", pooling, IMAGE_POOLINGS)
+    check_choice("pooling", pooling, IMAGE_POOLINGS)
     if pooling == "first" and not class_token:
         raise ValueError(f"pooling cannot be 'first', as {model.name} has no class token.")
     return replace(recipe, pooling=pooling)
 
 
-def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    """Refuse a ``value`` of the option ``name`` that is not among the ``choices``."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

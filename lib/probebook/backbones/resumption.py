@@ -29,15 +29,13 @@ def check_layers(model: Model, layers: Sequence[int] | None, site: str = "residu
 
 
 def progress_bar(total: int, unit: str) -> tqdm:
-    """The bar that every extraction shows."""
-    return tqdm(
-        total=total, desc="Extracting", unit=unit, smoothing=0, mininterval=1, disable=not total
-    )
+    """The bar that every extraction shows. Below another bar, it goes when it is full."""
+    options: dict[str, Any] = {"smoothing": 0, "mininterval": 1, "leave": None}
+    return tqdm(total=total, desc="Extracting", unit=unit, disable=not total, **options)
 
 
 def through_cache(
     cache: FeatureCache,
-    names: Sequence[str],
     examples: Sequence[Any],
     compute: Callable[..., np.ndarray],
     *,
@@ -45,10 +43,11 @@ def through_cache(
     shard_size: int,
     rows_of: Callable[[Any], int] = lambda _: 1,
 ) -> Features:
-    """The features of ``examples``. Those with the same name are computed once.
+    """The features of the ``examples`` that the cache names. Those of one name are computed once.
 
     ``compute(examples, reader, depth, progress)`` gives ``rows_of(example)`` records for each.
     """
+    names = cache.names
     named = dict(zip(names, examples, strict=True))
     chunks = [names[i : i + shard_size] for i in range(0, len(names), shard_size)]
     rows = {name: rows_of(example) for name, example in named.items()}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from probebook.backbones.forward import ForwardPass
-from probebook.backbones.hooks import Inputs, States
+from probebook.backbones.hooks import Inputs, Point, States, visiting
 from probebook.backbones.loading import ModelError, load_once, locate
 from probebook.backbones.long_texts import enough_tokens, surplus
 from probebook.backbones.model import Model
@@ -25,6 +26,8 @@ from probebook.sentences import Span
 USUAL_LENGTH = 256
 # A state that moves by a larger share of its length has not just been rounded differently.
 _ROUNDING = 5e-5
+# Unless its network magnifies rounding, as Pythia does in its later blocks, up to this share.
+_MAGNIFIED = 2e-3
 # These families number their positions from the padding token's id plus one, as RoBERTa does.
 _POSITIONS_AFTER_PADDING = (
     *("altclip_text_model", "bridgetower_text_model", "camembert", "clap_text_model"),
@@ -220,7 +223,11 @@ class TextModel(Model):
 
         Fourier transforms and convolutions take in the padding in spite of the mask.
         """
-        return first_layer(site) + _leading(map(unchanged, *self._tried(forward, site)))
+        alone, in_batch = self._tried(forward, site)
+        blind = _leading(map(unchanged, alone, in_batch))
+        if blind < len(alone) and forward.sites.blocks:
+            blind = _leading(map(unchanged, alone, in_batch, self._rounding(forward, site)))
+        return first_layer(site) + blind
 
     @torch.inference_mode()
     def layers_reported(self, forward: ForwardPass) -> int:
@@ -272,6 +279,22 @@ class TextModel(Model):
                 raise self.refusal(f"a trial did not find the site {site!r}: {error}") from error
         return forward.trials[key]
 
+    def _rounding(self, forward: ForwardPass, site: str) -> list[float]:
+        """How far rounding may move each layer, from what a nudge of the embedding does."""
+
+        def nudged(states: torch.Tensor) -> torch.Tensor:
+            signs = torch.arange(states.shape[-1], device=states.device) % 2 * 2 - 1
+            return states * (1 + 1e-6 * signs)
+
+        if (key := ("rounding", site)) not in forward.trials:
+            with visiting([(Point(forward.sites.blocks[0], "input"), nudged)]):
+                moved = map(
+                    _change, self._tried(forward, site)[0], forward.layers(self.trial(), site)
+                )
+            limits = (10 * each for each in accumulate(moved, max))
+            forward.trials[key] = [min(max(each, _ROUNDING), _MAGNIFIED) for each in limits]
+        return forward.trials[key]
+
     @cached_property
     def trial_tokens(self) -> list[list[int]]:
         """A short text and a longer one, of ordinary tokens."""
@@ -286,10 +309,15 @@ def text_config(whole: Any) -> Any:
     return getattr(whole, "encoder", whole).get_text_config()
 
 
-def unchanged(alone: torch.Tensor, in_batch: torch.Tensor) -> bool:
-    """Whether the states of a text begin those of a batch's first, up to rounding."""
+def unchanged(alone: torch.Tensor, in_batch: torch.Tensor, rounding: float = _ROUNDING) -> bool:
+    """Whether the states of a text begin those of a batch's first, up to ``rounding``."""
+    return _change(alone, in_batch) <= rounding
+
+
+def _change(alone: torch.Tensor, in_batch: torch.Tensor) -> float:
+    """The largest share of its length by which a state has moved."""
     change = alone[0] - in_batch[0][tuple(map(slice, alone[0].shape))]
-    return bool((change.norm(dim=-1) <= _ROUNDING * alone[0].norm(dim=-1)).all())
+    return float((change.norm(dim=-1) / alone[0].norm(dim=-1).clamp(min=1e-30)).max())
 
 
 def _leading(answers: Iterable[bool]) -> int:

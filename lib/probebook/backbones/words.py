@@ -96,9 +96,9 @@ def encode_words(
         checked, prefix = _check_sentences(sentences), model.prefix
         check_script([words.text for words in checked], model)
     reader = keeping(reader, wanted, sum(map(len, checked)), poolings=1)
+    names = [_cache_name(words) for words in checked]
     return through_cache(
-        FeatureCache(reader, words=prefix or "joined by spaces"),
-        [_cache_name(words) for words in checked],
+        FeatureCache(reader, names, words=prefix or "joined by spaces"),
         tokenized(checked, model, prefix),
         compute_words,
         unit="sentence",

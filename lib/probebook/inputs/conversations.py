@@ -1,6 +1,7 @@
 """A column with a conversation in each cell: a list of messages, or the text that prints one."""
 
 import ast
+import difflib
 import json
 import re
 import warnings
@@ -16,6 +17,8 @@ from probebook.inputs.table import Table
 
 Conversation = list[dict[str, str]]
 _KEYS = ("role", "content")
+_MAIN_ROLES = ("system", "user", "assistant")
+_USUAL_ROLES = (*_MAIN_ROLES, "developer", "tool")
 _FORM = 'a list of messages, such as [{"role": "user", "content": "..."}]'
 _PRINTED = re.compile(r"""\s*\[\s*\{(?s:.*?)["'](role|content)["']\s*:""")
 
@@ -43,7 +46,7 @@ def read_conversations(table: Table, name: str, notes: list[str]) -> list[Conver
         if not any(message["content"].strip() for message in found[-1]):
             raise place.error("every message is empty; correct or remove the example.", at)
         others.update(str(key) for each in messages for key in each if each[key] is not None)
-    _check_roles(found, place)
+    _check_roles(found, place, notes)
     if others := others.difference(_KEYS):
         notes.append(f"A message is its role and content. Left out: {listed(sorted(others))}.")
     return found
@@ -79,21 +82,41 @@ def _message(message: dict[Any, Any], number: int, place: Place, at: int) -> dic
     return {"role": tidy_text(role.strip()), "content": tidy_text(content)}
 
 
-def _check_roles(conversations: list[Conversation], place: Place) -> None:
-    """A message whose role is spelt another way would be missed when that role is pooled."""
+def _check_roles(conversations: list[Conversation], place: Place, notes: list[str]) -> None:
+    """A misspelt role gets another header or none from the template, and is missed in pooling."""
     spellings: dict[str, tuple[str, int]] = {}
     first: dict[str, int] = {}
     for at, messages in enumerate(conversations):
         for message in messages:
             first.setdefault(message["role"], at)
     for role, at in first.items():
-        other, there = spellings.setdefault(folded(role), (role, at))
+        if meant := _slip_for(role):
+            raise place.error(f"the role {shown(role)} looks like {meant!r}; correct it.", at)
+        other, there = spellings.setdefault(_bare(role), (role, at))
         if other != role:
             raise place.error(
                 f"the role {shown(role)} differs from {shown(other)} ({place.entry(there)}) only "
-                "in case or spacing; write them alike.",
+                "in case, spacing or punctuation; write them alike.",
                 at,
             )
+    if unusual := [role for role in first if role not in _USUAL_ROLES]:
+        notes.append(
+            f"Unusual roles go to the chat template as they are written: {listed(unusual)}; "
+            f"the first is in {place.entry(first[unusual[0]])}."
+        )
+
+
+def _slip_for(role: str) -> str | None:
+    """The usual role that is meant by ``user.`` or ``asistant``. ``user2`` is one of its own."""
+    if (bare := _bare(role)) in _USUAL_ROLES:
+        return None if role.lower() == bare else bare
+    close = difflib.get_close_matches(bare, _MAIN_ROLES, cutoff=0.8)
+    return next((usual for usual in close if usual not in bare), None)
+
+
+def _bare(role: str) -> str:
+    """Its letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", folded(role)) or role
 
 
 def _is_text_part(part: object) -> bool:

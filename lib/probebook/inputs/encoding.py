@@ -1,4 +1,4 @@
-"""Text files in the encodings that editors and spreadsheets write, packed with gzip or not."""
+"""Text files in the encodings that editors and spreadsheets write, packed or not."""
 
 import codecs
 import gzip
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
+import pyarrow as pa
 
 from probebook.inputs.limits import (
     MAX_LINES,
@@ -82,7 +83,9 @@ class TextFile:
         return self.pieces > 1 and line - first >= length and self.line_count - line > length / 2
 
     def _bytes(self) -> Any:
-        return gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb")
+        if (suffix := self.path.suffix.lower()) == ".zst":
+            return io.BufferedReader(pa.CompressedInputStream(self.path.open("rb"), "zstd"))
+        return gzip.open(self.path) if suffix == ".gz" else self.path.open("rb")
 
     def _decoded(self) -> Iterator[str]:
         """The text in blocks. The first that is not ASCII settles the encoding."""

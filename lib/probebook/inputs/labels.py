@@ -10,13 +10,16 @@ import numpy as np
 
 from probebook.inputs.arrays import Column
 from probebook.inputs.limits import MAX_CLASSES, MIN_PER_CLASS
-from probebook.inputs.places import listed, shown
+from probebook.inputs.places import Place, listed, shown
 
 NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 _MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."}
 # No leading zeros: 007 is a code, and not the number 7.
 _WHOLE = re.compile(r"\s*([+-]?(?:0|[1-9]\d{0,17}))(?:[.,]0{1,2})?\s*")
-_WHOLE_IN_FULL = re.compile(r"\s*[+-]?\d\.\d{6,}[eE][+-]\d\d\s*|\s*[+-]?\d+\.0{3,}\s*")
+_WHOLE_IN_FULL = re.compile(r"\s*[+-]?\d+\.0{3,}\s*")
+_SCIENTIFIC = re.compile(r"\s*[+-]?\d([.,]\d+)?[eE]\+\d\d\s*")
+# R writes a round number so, in full, where that is shorter: 1e+05, 1.2e+07.
+_ROUND = re.compile(r"\s*-?\d(\.\d\d?)?e\+\d\d\s*")
 # What data sets and loss functions write for an example without a label.
 _HIDDEN = ("-1", "-100")
 _CONTINUOUS = "bin it into classes, or give --task regression"
@@ -32,9 +35,26 @@ def meaning(word: str) -> object:
     """The whole number or truth value that a word spells, or else the word."""
     if whole := _WHOLE.fullmatch(word):
         return int(whole[1])
-    if _WHOLE_IN_FULL.fullmatch(word) and float(word).is_integer():
+    if _WHOLE_IN_FULL.fullmatch(word):
         return int(float(word))
+    if (number := _scientific(word)) is not None and _has_every_digit(word, number):
+        return number
     return {"true": True, "false": False}.get(word.strip().lower(), word)
+
+
+def _scientific(word: str) -> int | None:
+    """The whole number that a word such as 1.2E+01 spells."""
+    if not _SCIENTIFIC.fullmatch(word):
+        return None
+    number = float(word.replace(",", "."))
+    return int(number) if number.is_integer() else None
+
+
+def _has_every_digit(word: str, number: int) -> bool:
+    """1.2E+01 is 12, but 1.2E+04 may have been 12345. A float rounds from 2**53 on."""
+    written = sum(map(str.isdigit, word.lower().partition("e")[0]))
+    is_full = written >= len(str(abs(number))) or _ROUND.fullmatch(word) is not None
+    return is_full and abs(number) < 2**53
 
 
 def check_labels(
@@ -127,10 +147,30 @@ def hidden_labels(y: np.ndarray, classes: Sequence[Any] | None) -> list[str]:
 
 def check_kinds(column: Column, what: str, learning: bool) -> np.ndarray:
     """Groups or a control task's types. They may be anything, but learning takes two."""
-    array = sortable(complete(column, what))
+    values = complete(column, what)
+    if what == "group" and not column.tags:
+        _check_not_mangled(values, column.place)
+    array = sortable(values)
     if learning and (array == array[0]).all():
         raise column.place.error(f"there is only one {what}, {shown(array.item(0))}; leave it out.")
     return array
+
+
+def _check_not_mangled(groups: list[Any], place: Place) -> None:
+    """A spreadsheet writes 123456789012 as 1.23457E+11, and the code 0E12 as 0.00E+00.
+
+    Different groups then become one, and a group no longer matches itself in another file.
+    """
+    words = {value: at for value, at in first_seen(groups).items() if isinstance(value, str)}
+    all_numbers = all(re.fullmatch(NUMBER, word.strip()) for word in words)
+    for word, at in words.items():
+        number = _scientific(word)
+        if number is not None and not (all_numbers and _has_every_digit(word, number)):
+            raise place.error(
+                f"the group {shown(word)} looks like an id that a spreadsheet has rounded or taken "
+                "for a number; save the column again from its source, as text.",
+                at,
+            )
 
 
 def check_texts(texts: Column) -> list[str]:

@@ -19,7 +19,7 @@ from probebook.inputs.roles import Request
 from probebook.inputs.stacks import Stack, Stored
 from probebook.inputs.table import Table
 
-_TABLE = r"\.(?:(?:csv|tsv|txt|jsonl|ndjson|json)(?:\.gz)?|parquet|pq)"
+_TABLE = r"\.(?:(?:csv|tsv|txt|jsonl|ndjson|json)(?:\.gz|\.zst)?|parquet|pq)"
 _TABLE_AND_COLUMN = re.compile(rf"(.+?{_TABLE})(?::(.+))?", re.IGNORECASE)
 _FEATURES = r"(?<![a-z])(x|z|features|embeddings|activations|acts|hidden_states)(?![a-z])"
 

@@ -39,7 +39,7 @@ _REFUSALS = {
     ),
     **dict.fromkeys(
         (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".gz"),
-        "unpack it first; only a text file that is packed with gzip is read as it is.",
+        "unpack it first; only a text file that is packed with gzip or zstd is read as it is.",
     ),
     **dict.fromkeys(images.SUFFIXES, "name the folder of the images, or a table of their paths."),
 }
@@ -90,11 +90,7 @@ def read_each(
     ignore: Iterable[str] = (),
     *,
     image: str | None = None,
-    control: str | None = None,
     continuous: bool = False,
-    purpose: Purpose = "learn",
-    features: Iterable[str] | None = None,
-    classes: Iterable[Any] | None = None,
     span: str | None = None,
 ) -> dict[str, Examples]:
     """``read_examples`` for each of several ``labels``, a list or ``"a,b,c"``, in one reading.
@@ -109,10 +105,8 @@ def read_each(
     if twice := [name for name in names if names.count(name) > 1]:
         raise Place(str(file)).error(f"--label names {shown(twice[0])} twice.")
     named = {"label": ",".join(names) if names else None, "text": text, "image": image}
-    named |= {"span": span, "group": group, "split": split, "control": control}
-    request = Request.of(named, ignore, continuous, purpose, features, classes)
-    if not request.reads("label"):
-        raise ValueError("Examples to predict have no labels; use read_examples.")
+    named |= {"span": span, "group": group, "split": split}
+    request = Request.of(named, ignore, continuous)
     each = _read(Path(file), replace(request, separate=names))
     found = [examples.roles.get("label", "label") for examples in each]
     if names:  # As they were given, but without the name of a file that holds them.
@@ -251,9 +245,9 @@ def _tables(
 
 
 def _kind(path: Path) -> str:
-    """A file's extension, or that of the text which it holds if it is packed with gzip."""
+    """A file's extension, or that of the text which it holds if it is packed."""
     suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
-    return inner if suffix == ".gz" and inner in (*_TEXT_TABLES, ".conllu") else suffix
+    return inner if suffix in (".gz", ".zst") and inner in (*_TEXT_TABLES, ".conllu") else suffix
 
 
 def _is_table(path: Path) -> bool:

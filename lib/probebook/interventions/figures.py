@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from probebook.interventions.verdicts import USED
 from probebook.plotting.looks import CONDITIONS, FAMILIES, GREY, REFERENCE
-from probebook.plotting.style import legend_below, panels, percent
+from probebook.plotting.style import legend_below, named_bars, panels, percent
 
 _CONCEPT, _RANDOM, _SHUFFLED = CONDITIONS[2], CONDITIONS[1], CONDITIONS[3]
 
@@ -29,8 +29,8 @@ def draw_readability(ax: Any, layers: pd.DataFrame) -> None:
     before = FAMILIES["linear"] | {"label": "linear probe, unedited"}
     after = before | {"label": "linear probe, erased", "linestyle": "--", "mfc": "white"}
     nonlinear = FAMILIES["nonlinear"] | {"label": "MLP, erased", "linestyle": "--", "mfc": "white"}
-    ax.errorbar(layers["layer"], layers["before"], error_bars(layers, "before"), **before)
-    ax.errorbar(layers["layer"], layers["after"], error_bars(layers, "after"), **after)
+    ax.errorbar(layers["layer"], layers["before"], named_bars(layers, "before"), **before)
+    ax.errorbar(layers["layer"], layers["after"], named_bars(layers, "after"), **after)
     ax.plot(layers["layer"], layers["nonlinear"], **nonlinear)
     ax.axhline(layers["probe_chance"].iloc[0], **REFERENCE)
     ax.set(xlabel="Layer", ylabel="Balanced accuracy", xticks=_ticks(layers))
@@ -43,7 +43,7 @@ def draw_cost(ax: Any, layers: pd.DataFrame, margin: float) -> None:
     for name, (label, look) in controls.items():
         ax.plot(layers["layer"], 100 * (layers["unedited"] - layers[name]), label=label, **look)
     look = _CONCEPT | {"linestyle": "-", "label": "concept erased"}
-    ax.errorbar(layers["layer"], 100 * layers["cost"], 100 * error_bars(layers, "cost"), **look)
+    ax.errorbar(layers["layer"], 100 * layers["cost"], named_bars(layers, "cost", 100), **look)
     draw_margin_and_verdicts(ax, layers, margin)
     ax.set(xlabel="Layer", ylabel="Cost (points)", xticks=_ticks(layers))
 
@@ -93,11 +93,6 @@ def draw_other_way(ax: Any, table: pd.DataFrame) -> None:
     ax.set(xlabel="Layer", ylabel="Share of texts", xticks=_ticks(table))
     ax.set_ylim(-0.02, max(0.6, ax.get_ylim()[1]))
     percent(ax.yaxis)
-
-
-def error_bars(layers: pd.DataFrame, name: str) -> np.ndarray:
-    """How far a column's intervals reach below it and above it."""
-    return np.abs(layers[[f"{name}_low", f"{name}_high"]].to_numpy().T - layers[name].to_numpy())
 
 
 def _ticks(table: pd.DataFrame) -> np.ndarray:

@@ -11,7 +11,7 @@ from probebook import checks
 
 @dataclass(frozen=True)
 class Walks:
-    """The target class's probability, of shape (starts, steps)."""
+    """The last class's probability, of shape (starts, steps)."""
 
     steps: np.ndarray
     probabilities: np.ndarray
@@ -21,31 +21,21 @@ class Walks:
         return np.diff(self.probabilities, axis=1).min(axis=1, initial=0) >= -slack
 
 
-def mean_difference(Z: ArrayLike, y: ArrayLike, target: object = None) -> np.ndarray:
-    """The mean of class ``target`` (by default the last) minus the mean of all other examples."""
+def mean_difference(Z: ArrayLike, y: ArrayLike) -> np.ndarray:
+    """The mean of the last class minus the mean of all other examples."""
     features, classes, codes = checks.labelled(Z, y)
-    inside = codes == _column(target, classes)
+    inside = codes == len(classes) - 1
     return features[inside].mean(axis=0) - features[~inside].mean(axis=0)
 
 
 def steering_walk(
-    probe: BaseEstimator,
-    starts: ArrayLike,
-    direction: ArrayLike,
-    steps: ArrayLike,
-    target: object = None,
+    probe: BaseEstimator, starts: ArrayLike, direction: ArrayLike, steps: ArrayLike
 ) -> Walks:
-    """The probability of ``target`` at ``start + step · direction / ‖direction‖``."""
+    """The probability of the last class at ``start + step · direction / ‖direction‖``."""
     origins = checks.matrix(np.atleast_2d(starts), "starts")
     heading, distances = checks.vector(direction, "direction"), checks.vector(steps, "steps")
     if len(heading) != origins.shape[1] or not heading.any():
         raise ValueError(f"direction must have {origins.shape[1]} entries, not all of them zero.")
     points = origins[:, None] + distances[:, None] * heading / np.linalg.norm(heading)
     probs = probe.predict_proba(points.reshape(-1, len(heading)))
-    return Walks(distances, probs[:, _column(target, probe.classes_)].reshape(len(origins), -1))
-
-
-def _column(target: object, classes: np.ndarray) -> int:
-    if target is None:
-        return len(classes) - 1
-    return int(checks.columns_of(np.array([target]), classes, "target")[0])
+    return Walks(distances, probs[:, -1].reshape(len(origins), -1))

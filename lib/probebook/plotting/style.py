@@ -63,6 +63,11 @@ def bars(table: Any, column: str, scale: float = 1) -> list[Any]:
     return [scale * below.clip(lower=0), scale * above.clip(lower=0)]
 
 
+def named_bars(table: Any, name: str, scale: float = 1) -> list[Any]:
+    """The same where the interval's ends are ``NAME_low`` and ``NAME_high``."""
+    return bars(table.assign(low=table[f"{name}_low"], high=table[f"{name}_high"]), name, scale)
+
+
 def png(figure: Figure, dpi: int = 150) -> bytes:
     """The figure as an image."""
     buffer = io.BytesIO()

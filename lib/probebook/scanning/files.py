@@ -5,17 +5,16 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from probebook.auditing.features.layers import choose_layers
+from probebook.auditing.features.layers import check_model, open_encoder, stored_layers
 from probebook.auditing.features.recipe import raw_inputs
 from probebook.backbones.recipe import LATEST_RULES, SPANS, Recipe
 from probebook.inputs.examples import Examples
 from probebook.inputs.limits import check_shape
-from probebook.inputs.places import InputError, Place, listed
+from probebook.inputs.places import InputError, Place
 from probebook.inputs.read import read_each
 from probebook.scanning.labels import Label, attempt
 from probebook.scanning.settings import ScanSettings
 from probebook.scanning.sources import Source, stored_source
-from probebook.settings import SettingsError
 
 if TYPE_CHECKING:
     from probebook.auditing.features.encoder import Encoder
@@ -62,19 +61,11 @@ def _read(
 
 def file_features(settings: ScanSettings, examples: Examples) -> list[Source]:
     """Every model is opened and checked before the first one runs."""
+    check_model(examples, bool(settings.model))
     if examples.Z is not None:
-        if settings.model:
-            raise SettingsError(
-                "Parameter model has nothing to read: name the column of texts with text, or that "
-                "of images with image."
-            )
-        source = stored_source(None, examples.Z, len(examples.ids), settings.layers)
-        names = [f"The layers are numbered in their order: {listed(examples.layer_names or ())}."]
-        return [replace(source, notes=tuple(names) if examples.layer_names else ())]
-    if not settings.model:
-        raise SettingsError(
-            f"Parameter model must name a model that reads the {raw_inputs(examples)[0]}."
-        )
+        layers, notes = stored_layers(examples, settings.layers)
+        source = stored_source(None, examples.Z, len(examples.ids), layers)
+        return [replace(source, notes=tuple(notes))]
     opened = {name: _open(name, settings, examples) for name in settings.model}
     sources = []
     for name in settings.model:
@@ -86,23 +77,10 @@ def file_features(settings: ScanSettings, examples: Examples) -> list[Source]:
 
 
 def _open(name: str, s: ScanSettings, examples: Examples) -> tuple["Encoder", list[int]]:
-    reads = raw_inputs(examples)[0]
-    if reads == "words" and s.pooling not in (None, "mean"):
-        raise SettingsError("Parameter pooling must be mean for words, whose pieces are averaged.")
-    if reads != "texts" and s.max_length is not None:
-        raise SettingsError(f"Parameter max_length is for texts; {reads} are never cut.")
-    from probebook.auditing.features.encoder import Encoder
-
+    reads, tokens = raw_inputs(examples)[0], SPANS if s.span else s.tokens
     how = s.revision, s.pooling, s.max_length, s.truncation_side, s.precision
-    tokens = SPANS if s.span else s.tokens
     recipe = Recipe(reads, name, *how, rules=LATEST_RULES, site=s.site, tokens=tokens)
-    encoder = Encoder.open(recipe, s.device, s.batch_size, s.scheduler)
-    layers = choose_layers(s.layers or encoder.layers, encoder.model.layer_count)
-    if layers[0] not in encoder.layers:
-        raise SettingsError(
-            f"Parameter layers cannot hold {layers[0]}: at the site {s.site}, {name} has the "
-            f"layers {listed(encoder.layers)}."
-        )
+    encoder, layers = open_encoder(recipe, s.layers, s.device, s.batch_size, s.scheduler)
     check_shape((len(examples.ids), len(layers), encoder.width), Place(f"{s.file} under {name}"))
     return encoder, layers
 
@@ -111,11 +89,10 @@ def _encoded(name: str, encoder: "Encoder", layers: list[int], examples: Example
     encoder = encoder.scaled_to(examples)
     recipe, (Z, cut_short) = encoder.recipe, encoder.features(examples, layers)
     Z = Z.reshape(len(Z), len(layers), -1)
-    heads = encoder.by_head(Z).shape[2] if recipe.site == "heads" else None
     notes = []
     if cut_short:
         notes.append(
             f"{name} read up to {recipe.max_length} tokens of each text, which cuts "
             f"{cut_short:.1%} of them short on the {recipe.truncation_side}."
         )
-    return Source(name, Z, layers, heads, tuple(notes), asdict(recipe))
+    return Source(name, Z, layers, encoder.heads, tuple(notes), asdict(recipe))

@@ -136,12 +136,15 @@ def _checked(datasets: Mapping[str, tuple[Any, ...]], layer: int | None) -> dict
         place = Place(f"data set {shown(name)}")
         if not isinstance(given, Sequence) or len(given) not in (2, 3):
             raise place.error("it must be (Z, y) or (Z, y, groups).")
-        names = first.feature_names if first else None
+        names = next((each.feature_names for each in sets.values() if each.feature_names), None)
         try:
             examples = check_examples(by_name(given[0], names), *given[1:])
         except InputError as error:
             raise place.error(str(error)) from None
         first, Z = first or examples, examples.Z
+        layers = next((each.layer_names for each in sets.values() if each.layer_names), ())
+        if set(layers) & set(examples.layer_names or ()):
+            Z = Z.named(layers)
         classes, usual = np.unique(examples.y).tolist(), np.unique(first.y).tolist()
         if len(classes) != 2:
             raise place.error(f"an AUROC needs two classes, but it has {listed(classes)}.")

@@ -10,7 +10,7 @@ from probebook.inputs.places import InputError
 from probebook.scanning import wording
 from probebook.scanning.labels import Label
 from probebook.scanning.plans import shared_plans
-from probebook.scanning.result import CHAPTER, Scan
+from probebook.scanning.result import Scan
 from probebook.scanning.search import Findings, Row, search
 from probebook.scanning.settings import ScanSettings
 from probebook.scanning.sources import Source
@@ -30,7 +30,7 @@ def run_scan(
     progress: bool = False,
 ) -> Scan:
     """``features`` gives those of some examples, and ``audit_of`` a best cell's next audit."""
-    run = new_run(CHAPTER, settings.model_dump(mode="json"))
+    run = new_run(settings.chapter, settings.model_dump(mode="json"))
     problems = {name: str(each) for name, each in labels.items() if isinstance(each, InputError)}
     found: dict[str, Findings] = {}
     notes: dict[str, list[str]] = {}

@@ -12,6 +12,7 @@ from probebook.auditing.predictions import as_text
 from probebook.inputs.places import InputError, listed, shown
 from probebook.plotting.style import pdf, png
 from probebook.scanning.probe import CellProbe
+from probebook.scanning.settings import ScanSettings
 from probebook.scanning.sources import Cell
 from probebook.storage.runs import (
     Run,
@@ -20,8 +21,6 @@ from probebook.storage.runs import (
     check_replaceable,
     save_run,
 )
-
-CHAPTER = "scan"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -108,6 +107,6 @@ class Scan:
 
 def check_folder(folder: Path, inputs: Sequence[Path | None]) -> None:
     """Refuse a folder in which a scan would cost a file, or could not be written."""
-    check_replaceable(folder, CHAPTER)
+    check_replaceable(folder, ScanSettings.chapter)
     check_inputs_stay(folder, inputs)
     check_destination(folder)

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from probebook.auditing.features.recipe import Recipe, raw_inputs
+from probebook.auditing.features.recipe import raw_inputs
 from probebook.backbones import extraction, images, words
 from probebook.backbones.device import pick_device
 from probebook.backbones.image_model import open_image_model
 from probebook.backbones.passages import passages
 from probebook.backbones.pictures import check_images, common_bits
 from probebook.backbones.reader import Reader
-from probebook.backbones.recipe import SPANS
+from probebook.backbones.recipe import SPANS, Recipe
 from probebook.backbones.resumption import check_layers
 from probebook.backbones.text_model import open_model
 from probebook.inputs.examples import Examples

@@ -1,14 +1,15 @@
 """What an audit works on: the features of the chosen layers, as stored or from the user's model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from probebook.auditing.features.recipe import LATEST_RULES, Recipe, raw_inputs
+from probebook.auditing.features.recipe import raw_inputs
 from probebook.auditing.settings import AuditSettings
+from probebook.backbones.recipe import LATEST_RULES, Recipe
 from probebook.inputs import leaks
 from probebook.inputs.examples import Examples
 from probebook.inputs.limits import MAX_LAYERS, check_shape
@@ -89,26 +90,64 @@ def gather(
         if _holds(test) != _holds(examples):
             problem = f"it holds {_holds(test)}, where the training set has {_holds(examples)}."
             raise Place(name).error(problem)
+    check_model(examples, settings.model is not None)
     if examples.Z is None:
         return _encoded(examples, tests, settings)
-    if settings.model is not None:
-        raise SettingsError(
-            "Parameter model has nothing to read: name the column of texts with text, or that of "
-            "images with image."
-        )
     count, names = examples.Z.shape[1], examples.layer_names
-    try:
-        layers = choose_layers(settings.layers, count)
-    except SettingsError as error:
-        raise SettingsError(f"{error} {_numbering(names, range(count))}".strip()) from None
+    layers, notes = stored_layers(examples, settings.layers)
     Z, others = _own_copy(examples.Z, layers), {}
     for name, test in tests.items():
         by_name = set(names or ()) & set(test.layer_names or ())
         others[name] = _own_copy(test.Z.named(names) if by_name else test.Z, layers)
-    notes = [_numbering(names, layers)] if names else []
     if isinstance(examples.Z, Stack):  # An array was searched when it was checked.
         notes += leaks.suspects(Z, examples.y, examples.feature_names)
     return Material(Z, others, layers, count, notes=notes, names=names)
+
+
+def check_model(examples: Examples, is_named: bool) -> None:
+    """Texts, words and images need a model, and stored features take none."""
+    if examples.Z is None and not is_named:
+        reads = raw_inputs(examples)[0]
+        raise SettingsError(f"Parameter model must name a model that reads the {reads}.")
+    if examples.Z is not None and is_named:
+        raise SettingsError(
+            "Parameter model has nothing to read: name the column of texts with text, or that of "
+            "images with image."
+        )
+
+
+def stored_layers(examples: Examples, wanted: Sequence[int] | None) -> tuple[list[int], list[str]]:
+    """The chosen layers of stored features, and a note on their names if they have any."""
+    count, names = examples.Z.shape[1], examples.layer_names
+    try:
+        layers = choose_layers(wanted, count)
+    except SettingsError as error:
+        raise SettingsError(f"{error} {_numbering(names, range(count))}".strip()) from None
+    return layers, [_numbering(names, layers)] if names else []
+
+
+def open_encoder(
+    recipe: Recipe,
+    wanted: Sequence[int] | None,
+    device: str,
+    batch_size: int | None,
+    scheduler: str | None,
+) -> tuple["Encoder", list[int]]:
+    """The recipe's model and its chosen layers, checked before any forward pass."""
+    if recipe.reads == "words" and recipe.pooling not in (None, "mean"):
+        raise SettingsError("Parameter pooling must be mean for words, whose pieces are averaged.")
+    if recipe.reads != "texts" and recipe.max_length is not None:
+        raise SettingsError(f"Parameter max_length is for texts; {recipe.reads} are never cut.")
+    from probebook.auditing.features.encoder import Encoder
+
+    encoder = Encoder.open(recipe, device, batch_size, scheduler)
+    layers = choose_layers(wanted or encoder.layers, encoder.model.layer_count)
+    if layers[0] not in encoder.layers:
+        raise SettingsError(
+            f"Parameter layers cannot hold 0: the site {recipe.site!r} lies within the blocks, so "
+            f"its layers are 1 to {encoder.layers[-1]}."
+        )
+    return encoder, layers
 
 
 def _own_copy(Z: Any, layers: list[int]) -> np.ndarray:
@@ -148,27 +187,13 @@ def _holds(examples: Examples) -> str:
 
 
 def _encoded(examples: Examples, tests: Mapping[str, Examples], s: AuditSettings) -> Material:
+    assert s.model is not None
     reads = raw_inputs(examples)[0]
-    if s.model is None:
-        raise SettingsError(f"Parameter model must name a model that reads the {reads}.")
     # Images have a default of their own, and a word is always the mean of its pieces.
     pooling = s.pooling if reads == "texts" or "pooling" in s.model_fields_set else None
-    if reads == "words" and pooling not in (None, "mean"):
-        raise SettingsError("Parameter pooling must be mean for words, whose pieces are averaged.")
-    if reads != "texts" and s.max_length is not None:
-        raise SettingsError(f"Parameter max_length is for texts; {reads} are never cut.")
-    from probebook.auditing.features.encoder import Encoder
-
-    how = pooling, s.max_length, s.truncation_side, s.precision
-    wanted = Recipe(reads, s.model, s.revision, *how, rules=LATEST_RULES)
-    wanted = replace(wanted, site=s.site, tokens=s.tokens)
-    encoder = Encoder.open(wanted, s.device, s.batch_size, s.scheduler)
-    layers = choose_layers(s.layers or encoder.layers, encoder.model.layer_count)
-    if layers[0] not in encoder.layers:
-        raise SettingsError(
-            f"Parameter layers cannot hold 0: the site {s.site!r} lies within the blocks, so its "
-            f"layers are 1 to {encoder.layers[-1]}."
-        )
+    how = s.revision, pooling, s.max_length, s.truncation_side, s.precision
+    recipe = Recipe(reads, s.model, *how, rules=LATEST_RULES, site=s.site, tokens=s.tokens)
+    encoder, layers = open_encoder(recipe, s.layers, s.device, s.batch_size, s.scheduler)
     sets = [(str(s.file), examples), *tests.items()]
     for file, each in sets:
         check_shape((len(each.ids), len(layers), encoder.width), Place(f"{file} under {s.model}"))

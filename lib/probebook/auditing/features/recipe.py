@@ -1,11 +1,9 @@
-"""What it takes to turn new examples into the features that an audit's probes read."""
+"""Which kind of input a model is to read of some examples."""
 
 from typing import Any
 
-from probebook.backbones.recipe import LATEST_RULES, Reads, Recipe
+from probebook.backbones.recipe import Reads
 from probebook.inputs.examples import Examples
-
-__all__ = ["LATEST_RULES", "Recipe", "raw_inputs"]
 
 
 def raw_inputs(examples: Examples) -> tuple[Reads, list[Any]]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from probebook.auditing import predictions
-from probebook.auditing.features.recipe import Recipe
 from probebook.auditing.probe import Layout, Probe, Threshold
+from probebook.backbones.recipe import Recipe
 from probebook.inputs.places import InputError
 from probebook.storage.runs import Run, load_run, read_config
 

@@ -24,6 +24,9 @@ from probebook.inputs.places import InputError, Place, listed, shown
 from probebook.inputs.roles import Request
 from probebook.metrics.monitoring import fpr_threshold
 
+# Log-odds this close are tied, and rounding moves one by less than this share of their spread.
+_TIED, _ROUNDING = 1e-5, 0.01
+
 
 def set_threshold(
     folder: str | Path,
@@ -40,9 +43,9 @@ def set_threshold(
 ) -> Probe:
     """Give a saved audit's probe a threshold that keeps a false-positive rate, and store it.
 
-    The threshold is that of :func:`fpr_threshold`, at 95% confidence. Examples that fitted or chose
-    the probe do not count. If too few are left, the error says how many are needed, before a model
-    has run on them.
+    The threshold is that of :func:`fpr_threshold`, at 95% confidence, or just above it if several
+    examples have that very score. Examples that fitted or chose the probe do not count. If too few
+    are left, the error says how many are needed, before a model has run on them.
 
     Parameters
     ----------
@@ -175,6 +178,9 @@ def _calibrated(
                 )
             notes.append(f"The probe {doubt}. Check that this is the class to flag.")
         value = _threshold(scores, new, distinct, units, fpr)
+    if (np.abs(scores[new] - value) <= _TIED).sum() > 1:
+        # A frequent input sets it, whose score may round higher in another batch.
+        value += max(_ROUNDING * float(scores[new].std()), _TIED)
     groups = None if units is None else len(set(units[new]))
     threshold = Threshold(value, flag, fpr, int(new.sum()), groups, list(dict.fromkeys(notes)))
     return replace(probe, threshold=threshold)

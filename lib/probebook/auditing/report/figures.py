@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from probebook.auditing.scores import metric_of
 from probebook.auditing.wording import HEADS
 from probebook.plotting.looks import CONDITIONS, FAMILIES, GREY, REFERENCE
-from probebook.plotting.style import bars, legend_below, panels, percent
+from probebook.plotting.style import bars, legend_below, named_bars, panels, percent
 
 _DIFFERENCE: dict[str, Any] = {"fmt": "D", "color": "black"}
 
@@ -25,10 +25,6 @@ def _layer_axis(ax: Any, table: pd.DataFrame) -> None:
     ax.set(xlabel="layer", xlim=(-0.6, len(table) - 0.4))
 
 
-def _errors(table: pd.DataFrame, name: str, scale: float = 1) -> list[Any]:
-    return bars(table.assign(low=table[f"{name}_low"], high=table[f"{name}_high"]), name, scale)
-
-
 def _score_axis(ax: Any, table: pd.DataFrame) -> None:
     """R² has no lower bound, and one wild layer must not flatten the others."""
     metric = metric_of(table.iloc[0])
@@ -42,7 +38,7 @@ def _score_axis(ax: Any, table: pd.DataFrame) -> None:
 def _differences(ax: Any, table: pd.DataFrame, name: str, label: str, margins: list[float]) -> None:
     metric = metric_of(table.iloc[0])
     scale, unit = metric.scale, metric.unit or metric.name
-    ax.errorbar(table.index, scale * table[name], _errors(table, name, scale), **_DIFFERENCE)
+    ax.errorbar(table.index, scale * table[name], named_bars(table, name, scale), **_DIFFERENCE)
     for margin in margins:
         ax.axhline(scale * margin, color=GREY, linestyle="--", linewidth=1.2, label="margin")
     ax.axhline(0, **REFERENCE)
@@ -65,7 +61,8 @@ def accuracy(verdicts: pd.DataFrame, margin: float) -> Figure:
         left.stairs(null, edges, baseline=table["chance"].iloc[0], **look).sticky_edges.y.clear()
     left.axhline(table["chance"].iloc[0], **REFERENCE)
     for shift, (kind, head) in zip((-0.06, 0.06), FAMILIES.items(), strict=True):
-        left.errorbar(table.index + shift, table[kind], _errors(table, kind), elinewidth=1, **head)
+        errors = named_bars(table, kind)
+        left.errorbar(table.index + shift, table[kind], errors, elinewidth=1, **head)
     _score_axis(left, table)
     _differences(right, table, "gap", "nonlinear minus linear", [margin])
     left.set_title("Can the label be read?")
@@ -108,7 +105,7 @@ def comparison(scores: pd.DataFrame, names: tuple[str, str], margin: float) -> F
 def _curves(ax: Any, table: pd.DataFrame, labels: dict[str, str]) -> None:
     for shift, (name, label), look in zip((-0.04, 0.04), labels.items(), CONDITIONS, strict=False):
         part = table.dropna(subset=name)
-        errors = _errors(part, name)
+        errors = named_bars(part, name)
         ax.errorbar(part.index + shift, part[name], errors, elinewidth=1, label=label, **look)
 
 
@@ -116,7 +113,7 @@ def evidence(codes: pd.DataFrame, sizes: pd.DataFrame) -> Figure:
     """Compression, the within-between ratio and conformal set sizes, by layer."""
     figure, axes = panels(3, 2.9)
     look: dict[str, Any] = {"marker": "D", "color": "black"}
-    axes[0].errorbar(codes.index, codes["compression"], _errors(codes, "compression"), **look)
+    axes[0].errorbar(codes.index, codes["compression"], named_bars(codes, "compression"), **look)
     axes[0].axhline(1, **REFERENCE)
     axes[1].plot(codes.index, codes["within_between"].replace(np.inf, np.nan), **look)
     axes[1].axhline(0, **REFERENCE)

@@ -9,11 +9,10 @@ import pandas as pd
 from probebook.auditing import wording
 from probebook.auditing.controls import evidence
 from probebook.auditing.features.layers import PARTS
-from probebook.auditing.features.recipe import Recipe
 from probebook.auditing.scores import metric_of
 from probebook.auditing.splits.folds import Plan
 from probebook.auditing.verdicts import ALPHA, is_widened
-from probebook.backbones.recipe import SPANS
+from probebook.backbones.recipe import SPANS, Recipe
 
 # The paragraph marks a citation as [@key], with the key that it has in references.bib.
 CITATIONS = {
@@ -74,7 +73,8 @@ def methods(
         _split(plan, grouped, regrouped),
         f"The linear probe was {linear}, or the mean gradient of a network. The nonlinear probe "
         "was a weighted sum of a linear one and either a network with one hidden layer, or ridge "
-        "regression on an RBF kernel in the Nyström approximation [@williams2001].",
+        "regression on products of the leading principal components or on an RBF kernel in the "
+        "Nyström approximation [@williams2001].",
         f"Feature scaling, the type of probe{', the layer' if several else ''} and all "
         "hyperparameters were chosen on validation data, without the test examples.",
         f"We report {metric_of(row).name} with 95% intervals that treat each "

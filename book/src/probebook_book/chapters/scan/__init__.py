@@ -1,0 +1,1 @@
+"""The chapter that runs a scan. The scan itself is ``probebook.scanning``."""
