@@ -18,9 +18,11 @@ parts:
       - file: notebooks/words
       - file: notebooks/interventions
       - file: notebooks/othello
+      - file: notebooks/atlas
       - file: book/scorecard
   - caption: Your own model
     chapters:
+      - file: notebooks/scan
       - file: notebooks/audit
       - file: notebooks/calibration
       - file: notebooks/regression

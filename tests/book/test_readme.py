@@ -82,6 +82,14 @@ def othello():
     yield f"{accuracy['owners.linear']:.1%} as mine and yours"
 
 
+def atlas():
+    verdicts = load_run(DATA / "atlas").table("verdicts.csv")
+    read = verdicts.query("standing != 'unread'")["standing"]
+    yield f"{verdicts['concept'].nunique()} concepts in {verdicts['model'].nunique()} models"
+    yield f"enough in {(read == 'enough').sum()} of the {len(read)} audits"
+    yield f"to fall short in {(read == 'more').sum() or 'none'}"
+
+
 def calibration():
     for run, kind in {"calibration": "data sets with classes", "regression": "with contin"}.items():
         trials = load_run(DATA / f"{run}-verdicts").table("trials.csv.gz")
@@ -94,7 +102,8 @@ def calibration():
 
 def test_every_figure_among_the_findings_is_the_datas():
     findings = section("Findings")
-    chapters = (scorecard, readability, sentiment, words, interventions, othello, calibration)
+    chapters = [scorecard, readability, sentiment, words, interventions, othello, atlas]
+    chapters.append(calibration)
     for phrase in (phrase for chapter in chapters for phrase in chapter()):
         assert phrase in findings
         findings = findings.replace(phrase, "", 1)

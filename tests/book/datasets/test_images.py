@@ -72,7 +72,9 @@ def test_a_repacked_or_unpacked_copy_needs_no_download(name, local, server):
     assert not server.requests
 
 
-@pytest.mark.parametrize("content", [gzip.compress(b"other images"), gzip.compress(b"cut")[:12]])
+@pytest.mark.parametrize(
+    "content", [gzip.compress(b"other images"), gzip.compress(b"cut")[:12]], ids=["other", "cut"]
+)
 def test_other_data_is_never_substituted(name, local, content):
     (local / FILE).write_bytes(content)
     with pytest.raises(DataError, match=f"{FILE}.*Replace or remove"):

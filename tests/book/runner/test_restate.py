@@ -55,7 +55,8 @@ def test_a_stale_slim_run_is_mended_and_its_records_stay(copy_of, edit, forge):
     assert statistics_only(SLIM).output == f"Nothing changes in {SLIM}\n"
 
 
-def test_the_chapter_mends_a_full_run_without_its_images(copy_of, edit):
+def test_the_chapter_mends_a_full_run_without_its_images(copy_of, edit, execute_here, monkeypatch):
+    monkeypatch.setattr(restate, "execute", execute_here)
     folder = copy_of("readability-mnist")
     right, made = load_run(folder).table("paired_tests.csv"), provenance(folder)
     edit(folder, "paired_tests.csv", 3, "high", lambda high: high + 0.01)

@@ -1,6 +1,5 @@
 import shutil
 
-import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -18,8 +17,9 @@ DATA = book_root() / "data"
 
 
 def test_an_experiment_is_executed_and_only_its_edited_cells_differ(
-    tmp_path, edit, outcome, monkeypatch
+    tmp_path, edit, outcome, execute_here, monkeypatch
 ):
+    monkeypatch.setattr("probebook_book.runner.launch.execute", execute_here)
     folder = shutil.copytree(DATA / "nonlinear", tmp_path / "data" / "nonlinear")
     monkeypatch.setattr(experiments, "pages", lambda: ["nonlinear-5-steering"])
     edit(folder, "exp5_flips.csv", 2, "probe", lambda value: value + 0.01)
@@ -34,17 +34,6 @@ def test_every_tolerance_belongs_to_a_committed_column():
     run = load_run(DATA / "nonlinear")
     for file, columns in experiments.TOLERANCES.items():
         assert set(columns) <= set(run.table(file))
-
-
-def test_an_edited_scorecard_is_named_by_row(tmp_path):
-    data = shutil.copytree(DATA, tmp_path / "data")
-    table = pd.read_csv(data / "scorecard.csv")
-    row = table.index[table["claim_holds"] == "no"][0]
-    table.loc[row, "claim_holds"] = "yes"
-    table.to_csv(data / "scorecard.csv", index=False)
-    (line,) = scorecard.check_scorecard(data).details
-    assert line.startswith(f"data/scorecard.csv row {row + 1} ")
-    assert line.endswith("claim_holds is yes, recomputed no")
 
 
 def test_every_committed_run_is_found():

@@ -83,6 +83,17 @@ def test_the_committed_file_is_what_the_runs_give_today(rows, monkeypatch, tmp_p
     pd.testing.assert_frame_equal(committed, today, check_exact=False, rtol=1e-4, atol=2e-4)
 
 
+def test_an_edited_scorecard_is_named_by_row(rows, monkeypatch, tmp_path):
+    monkeypatch.setattr(table, "all_rows", lambda data: rows)
+    card = pd.read_csv(DATA / "scorecard.csv")
+    row = card.index[card["claim_holds"] == "no"][0]
+    card.loc[row, "claim_holds"] = "yes"
+    card.to_csv(tmp_path / "scorecard.csv", index=False)
+    (line,) = table.check_scorecard(tmp_path).details
+    assert line.startswith(f"{tmp_path.name}/scorecard.csv row {row + 1} ")
+    assert line.endswith("claim_holds is yes, recomputed no")
+
+
 def test_anyone_can_redo_the_verdicts_on_numbers_from_the_file():
     card = pd.read_csv(DATA / "scorecard.csv")
     assert card["claim"].is_unique and card[["reproduces", "claim_holds"]].notna().any(axis=1).all()

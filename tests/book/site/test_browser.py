@@ -71,6 +71,11 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+def is_error(said):
+    """The browser asks for an icon by itself, which the site does not have."""
+    return said.type == "error" and not said.location["url"].endswith("favicon.ico")
+
+
 @pytest.fixture(scope="module")
 def address():
     handler = functools.partial(Handler, directory=SITE)
@@ -90,6 +95,7 @@ def tab(address):
         tab = browser.new_page(viewport={"width": 390, "height": 800})
         tab.strays, tab.missing, tab.errors = [], [], []
         tab.on("pageerror", lambda error: tab.errors.append((tab.url, error.message)))
+        tab.on("console", lambda said: is_error(said) and tab.errors.append((tab.url, said.text)))
         tab.route(
             lambda url: not url.startswith(address),
             lambda route: (tab.strays.append(route.request.url), route.abort()),

@@ -75,6 +75,7 @@ def book(tmp_path):
     return book
 
 
+@pytest.mark.built
 def test_a_failing_solution_or_a_broken_reference_fails_the_build_and_keeps_the_site(
     book, tmp_path
 ):

@@ -79,7 +79,12 @@ def test_a_long_chapter_keeps_eight_figures_at_most_and_leads_to_its_appendices(
 
 def test_the_front_page_answers_each_question_with_a_sentence_and_a_figure():
     cards = page("book/index.html").select(".sd-card")
-    assert len(cards) == 9 and all(card.img and card.select(".sd-card-body p") for card in cards)
+    assert len(cards) == 10 and all(card.img and card.select(".sd-card-body p") for card in cards)
+
+
+def test_no_committed_run_lacks_a_finding():
+    summaries = {file: file.read_text("utf-8") for file in book_root().glob("data/**/summary.md")}
+    assert summaries and not [file for file, text in summaries.items() if "run differs" in text]
 
 
 def test_the_disputed_digits_are_shown_without_the_data_set():
@@ -96,7 +101,7 @@ def test_every_link_of_the_scorecard_reaches_its_figure_or_table():
 
 
 @pytest.mark.parametrize(
-    "chapter", ["readability", "sentiment", "words", "interventions", "othello", "audit"]
+    "chapter", ["readability", "sentiment", "words", "interventions", "othello", "atlas", "audit"]
 )
 def test_a_quick_run_stands_beside_its_chapter(chapter):
     assert page(f"notebooks/{chapter}.html").select(f"article a[href='quick-{chapter}.html']")

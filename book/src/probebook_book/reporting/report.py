@@ -108,9 +108,13 @@ class Report:
         place = {"display_id": key, "update": True} if key == _CAPTION else {}
         display(Markdown(markup), **place)
 
-    def widget(self, markup: str) -> None:
-        """Show HTML that has no place in the summary."""
-        display(HTML(markup))
+    def hold(self, place: str) -> None:
+        """Hold a ``place`` here for a ``widget`` that comes later."""
+        display(Markdown(" "), display_id=place)
+
+    def widget(self, markup: str, place: str | None = None) -> None:
+        """Show HTML that has no place in the summary: here, or at a ``place`` that is held."""
+        display(HTML(markup), display_id=place, update=place is not None)
 
     def save(self, folder: Path | None) -> None:
         """Write the run to ``folder``, unless that is ``None``."""

@@ -45,11 +45,6 @@ def tabulate(rows: Mapping[str, Sequence[Row]]) -> pd.DataFrame:
     return table
 
 
-def scorecard() -> pd.DataFrame:
-    """The scorecard, computed from the committed runs."""
-    return tabulate(all_rows())
-
-
 def write_scorecard(data: Path) -> Path:
     """Write ``scorecard.csv`` from the runs in ``data``."""
     text = tabulate(all_rows(data)).to_csv(index=False, float_format="%.6g", lineterminator="\n")

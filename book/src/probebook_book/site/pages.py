@@ -90,6 +90,13 @@ def _without_thebe(app: Any, page: str, template: str, context: dict[str, Any], 
     ]
 
 
+def _following_the_system(
+    app: Any, page: str, template: str, context: dict[str, Any], tree: Any
+) -> None:
+    """Light or dark as the reader's system is. Without a default, the theme logs an error."""
+    context["default_mode"] = "auto"
+
+
 def setup(app: Any) -> dict[str, bool]:
     """Sphinx's entry point."""
     notebooks: dict[str, NotebookNode] = {}
@@ -112,4 +119,5 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("env-before-read-docs", execute)
     app.connect("source-read", read)
     app.connect("html-page-context", _without_thebe, priority=900)
+    app.connect("html-page-context", _following_the_system)
     return {"parallel_read_safe": True}

@@ -19,7 +19,8 @@ takes its file and `--out`, and the audit's other parameters as options, with `-
 _SHARED = (
     "The heavy chapters are those with a section below; the others take only `out_dir`. Apart\n"
     "from `profile`, these parameters change a result by rounding at most. `audit` takes none of\n"
-    "`recompute`, `redo` and `committed`."
+    "`recompute`, `redo` and `committed`. Of these, `scan` takes only `out_dir`, `device` and\n"
+    "`scheduler`."
 )
 
 

@@ -45,7 +45,8 @@ def quick_page(path: Path) -> NotebookNode:
     note = (
         f"**This is the [chapter]({path.stem}.ipynb) on a small sample.** It was run from raw data "
         f"for this site, in {record['duration']:.0f} seconds, to show that the code works from end "
-        "to end. Quote the chapter's figures, not these. To repeat it:"
+        "to end. Where a finding of the chapter does not hold on this sample, a sentence points to "
+        "the table or figure instead. Quote the chapter's figures, not these. To repeat it:"
     )
     command = f"probebook run {path.stem} --profile quick --out out/{path.stem}"
     box = f":::{{note}}\n{note}\n\n```bash\n{command}\n```\n:::"

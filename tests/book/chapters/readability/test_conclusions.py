@@ -1,6 +1,7 @@
 """The rulings that rest on several runs, on made-up tables whose answer is known."""
 
 import shutil
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pytest
 
 from probebook.metrics.intervals import proportion
 from probebook_book.chapters.readability import claims, uncertainty
-from probebook_book.chapters.readability.backbones import mnist_backbones
 from probebook_book.chapters.readability.comparisons import VERDICTS
 from probebook_book.chapters.readability.conclusions import CONCLUSIONS, conclusion_table
 from probebook_book.chapters.readability.datasets import outlasts
@@ -16,6 +16,17 @@ from probebook_book.chapters.readability.published_numbers import numbers
 from probebook_book.runner.locations import book_root
 
 DATA = book_root() / "data"
+
+
+@pytest.fixture(scope="module")
+def committed_note():
+    return claims.Note(DATA)
+
+
+@pytest.fixture
+def note(committed_note):
+    """A copy to tamper with."""
+    return deepcopy(committed_note)
 
 
 def like_the_note(**shifts):
@@ -50,9 +61,11 @@ def test_a_final_accuracy_can_fail():
     assert keys(found, "not comparable") == {("margin_median", 1), ("margin_median", 20)}
 
 
-def test_a_report_is_judged_on_the_notes_figures_and_carried_over_on_ours(tmp_path):
-    for path in DATA.glob("readability-*"):
-        (tmp_path / path.name).symlink_to(path)
+def test_a_report_is_judged_on_the_notes_figures_and_carried_over_on_ours(
+    note, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(claims, "mnist_backbones", lambda data: note.backbones)
+    monkeypatch.setattr(claims, "dataset_runs", lambda data: note.datasets.values())
     figures = shutil.copytree(DATA / "published", tmp_path / "published") / "readability.csv"
     figures.write_text(figures.read_text().replace("0.9865,0.9875", "0.9865,0.9855"))
     (claim,) = (r.claim for r in claims.rows(tmp_path) if r.claim and "SVM" in r.claim.text)
@@ -60,11 +73,10 @@ def test_a_report_is_judged_on_the_notes_figures_and_carried_over_on_ours(tmp_pa
     assert str(claim.carries_over.count) == "ahead in 1 of 5, significantly in 0"
 
 
-def test_the_prediction_for_cifar10_is_judged_on_that_data_set_or_not_at_all():
+def test_the_prediction_for_cifar10_is_judged_on_that_data_set_or_not_at_all(note):
     def verdicts():
         return [row.claim.as_written.verdict for row in claims._harder(note)]
 
-    note = claims.Note(DATA)
     note.datasets.pop("cifar10", None)
     assert verdicts() == ["untested"] * 2
     note.datasets["cifar10"] = harder = note.datasets["mnist"]
@@ -76,8 +88,8 @@ def test_the_prediction_for_cifar10_is_judged_on_that_data_set_or_not_at_all():
     assert verdicts()[0] == "yes" != verdicts()[1]
 
 
-def test_a_conclusion_counts_the_backbones_that_show_it():
-    first, second = mnist_backbones()[:2]
+def test_a_conclusion_counts_the_backbones_that_show_it(note):
+    first, second = note.backbones[:2]
     for backbone, high in ((first, 0.0019), (second, 0.0021)):
         backbone.verdicts.loc[backbone.last, ["delta", "low", "high"]] = 0.001, 0, high
     assert CONCLUSIONS["adds little"].on([first, second]).verdict == "partly"

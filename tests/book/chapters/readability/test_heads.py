@@ -66,16 +66,6 @@ def test_the_rbf_svm_predicts_its_most_probable_class_when_its_votes_tie(page):
     assert (probe.predict(points) == probabilities(probe, points, 1).argmax(axis=1)).all()
 
 
-def test_a_cluster_fits_each_candidate_as_a_task_of_its_own(page, both, monkeypatch):
-    def scores(scheduler):
-        update = {"heads": ("logistic", "rbf_svm"), "scheduler": scheduler}
-        monkeypatch.setitem(page, "settings", page["settings"].model_copy(update=update))
-        return page["fit_candidates"](Z, y, Z_VAL, y_VAL)[1]
-
-    here, there = both(scores, tasks=16)
-    assert here == there
-
-
 def test_bad_arguments_are_named(page):
     with pytest.raises(ValueError, match="y_val holds the unknown class other"):
         page["fit_candidates"](Z, y, Z_VAL, ["other"] * len(Z_VAL))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from probebook.interventions import figures as shared
 from probebook.interventions.files import costliest_layer
 from probebook.plotting.looks import CONDITIONS, GREY, REFERENCE
-from probebook.plotting.style import legend_below, panels, percent
+from probebook.plotting.style import legend_below, named_bars, panels, percent
 
 MODELS = {"pretrained": "Pretrained", "finetuned": "Fine-tuned"}
 _CONCEPTS = {"sentiment": CONDITIONS[2], "length": CONDITIONS[0]}
@@ -35,9 +35,9 @@ def readable_and_used(layers: pd.DataFrame, margin: float) -> Figure:
 def _draw_concept(left: Any, right: Any, rows: pd.DataFrame, concept: str, look: Any) -> None:
     solid, at = look | {"linestyle": "-", "label": concept}, rows["layer"]
     hollow = look | {"linestyle": "--", "mfc": "white", "label": f"{concept}, after erasure"}
-    left.errorbar(at, rows["before"], shared.error_bars(rows, "before"), **solid)
-    left.errorbar(at, rows["after"], shared.error_bars(rows, "after"), **hollow)
-    right.errorbar(at, 100 * rows["cost"], 100 * shared.error_bars(rows, "cost"), **solid)
+    left.errorbar(at, rows["before"], named_bars(rows, "before"), **solid)
+    left.errorbar(at, rows["after"], named_bars(rows, "after"), **hollow)
+    right.errorbar(at, 100 * rows["cost"], named_bars(rows, "cost", 100), **solid)
     for control in ("random", "shuffled"):
         cost = 100 * (rows["unedited"] - rows[control])
         right.plot(at, cost, color=GREY, linewidth=0.8, label="controls")

@@ -10,7 +10,7 @@ from matplotlib.patches import Circle, Rectangle
 
 from probebook.metrics.intervals import Estimate
 from probebook.plotting import looks
-from probebook.plotting.style import bars, legend_below, panels, percent
+from probebook.plotting.style import bars, legend_below, named_bars, panels, percent
 from probebook_book.chapters.othello import records
 from probebook_book.chapters.othello.game import SIDE, SQUARES, legal_moves
 from probebook_book.chapters.othello.positions import flipped, moves_of
@@ -135,9 +135,8 @@ def edit(flip: pd.DataFrame) -> Figure:
 
 
 def _draw_curve(ax: Any, curve: pd.DataFrame, name: str, look: looks.Look, scale: int = 1) -> None:
-    rows = curve.rename(columns={f"{name}_low": "low", f"{name}_high": "high"})
     places = range(len(curve))
-    ax.errorbar(places, scale * rows[name], bars(rows, name, scale), **look)
+    ax.errorbar(places, scale * curve[name], named_bars(curve, name, scale), **look)
     ax.set_xticks(places, curve["step"], size=8)
     ax.set_xlabel("Steps of training")
 

@@ -17,7 +17,7 @@ from probebook_book.runner.records import Record
 
 TRAINING, PLAY, HITS, SQUARE_HITS = "training.csv", "play.csv.gz", "hits.csv.gz", "centre.csv.gz"
 PROBES, SHOWN = "probes.safetensors", "shown.safetensors"
-CHOICE, XOR, DOSES, FLIPS = "choice.csv", "xor.csv.gz", "doses.csv", "flips.csv.gz"
+DOSES, FLIPS = "doses.csv", "flips.csv.gz"
 # A position is new if the network is less likely than this to have met its moves in training.
 NEW = 0.01
 Labelling = Callable[[Positions], pd.DataFrame]

@@ -101,7 +101,7 @@ def geometry_diagnostics(metrics: pd.DataFrame, tested: int | None = None) -> Fi
     percent(negative.yaxis)
     for ax, kind, title, unit in (
         (raw, "margin", "Raw", "difference of scores"),
-        (normalised, "normalised_margin", "Normalised", "distance to the border"),
+        (normalised, "normalised_margin", "Normalised", "distance to a boundary"),
     ):
         ax.plot(x, metrics[f"{kind}_median"], "o-")
         ax.fill_between(x, metrics[f"{kind}_q25"], metrics[f"{kind}_q75"], alpha=0.2)

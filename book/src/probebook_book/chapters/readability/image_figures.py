@@ -10,8 +10,9 @@ from probebook.plotting.looks import FAMILIES
 from probebook.plotting.pictures import picture_of
 from probebook.plotting.style import panels
 
-# Paul Tol's muted colours, and black. Ten are too many to tell by colour, so each has a marker.
-_CLASS_COLOURS = "332288 88CCEE 44AA99 117733 999933 DDCC77 CC6677 882255 AA4499 000000"
+# Paul Tol's muted colours and black, with orange for his sand, which the dark theme would lose.
+# Ten are too many to tell by colour, so each has a marker.
+_CLASS_COLOURS = "332288 88CCEE 44AA99 117733 999933 EE7733 CC6677 882255 AA4499 000000"
 _CLASS_MARKERS = "os^vDPX<>*"
 
 _STEPPER_CSS = """<style>

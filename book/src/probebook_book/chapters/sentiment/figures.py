@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from probebook.plotting import looks
 from probebook.plotting.looks import CONDITIONS, GREY, REFERENCE
-from probebook.plotting.style import bars, legend_below, panels, percent, plain_log
+from probebook.plotting.style import bars, legend_below, named_bars, panels, percent, plain_log
 from probebook_book.chapters.sentiment.transfer import MEASURES
 
 _POOLINGS = dict(zip(("mean", "max", "first", "last"), CONDITIONS, strict=True))
@@ -202,7 +202,7 @@ def finetuned_layers(frozen: pd.DataFrame, tuned: pd.DataFrame) -> Figure:
         both.errorbar(table["layer"] + shift, table["accuracy"], errors, elinewidth=1, **look)
     both.set(title="A probe on each layer", ylabel="test accuracy")
     percent(both.yaxis)
-    errors = bars(tuned.assign(low=tuned["delta_low"], high=tuned["delta_high"]), "delta", 100)
+    errors = named_bars(tuned, "delta", 100)
     gain.errorbar(tuned["layer"], 100 * tuned["delta"], errors, elinewidth=1, **_FINETUNED)
     gain.axhline(0, **REFERENCE)
     gain.set(title="Fine-tuned minus frozen", ylabel="gain (points)")
