@@ -97,9 +97,9 @@ def _groups(tokens: Tokens, reader: Reader, depth: int) -> list[Group]:
 def _batches(
     tokens: Tokens, group: Group, reader: Reader, depth: int, may_pad: bool
 ) -> list[list[int]]:
-    """Similar lengths go together, the longest first so that a lack of memory shows at once.
+    """Similar lengths go together, until a batch is full or its padding would cost another pass.
 
-    A batch ends when it is full, or when its padding would cost more than another pass.
+    The largest comes first, so that a lack of memory shows at once, and the cores finish together.
     """
     forward, limit = reader.forward_pass(depth), reader.model.longest_unscaled
     batches: list[list[int]] = []
@@ -114,4 +114,4 @@ def _batches(
         positions = longest - group.length + group.length // _SHARED_PER_OWN
         most = reader.batch_size if may_pad and longest <= limit else 1
         size = forward.batch_size(positions, depth * reader.width, most)
-    return batches
+    return sorted(batches, key=lambda rows: -len(rows) * (len(tokens[rows[0]]) - group.length))
