@@ -46,6 +46,16 @@ def test_a_gated_network_reverses_the_line_in_a_corner():
     assert right[corner[1500:]].mean() > 0.6 and right[~corner[1500:]].mean() > 0.93
 
 
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_label_that_is_reversed_in_a_corner_is_nonlinear(seed, rotated):
+    rng = np.random.default_rng([6, seed])
+    X = rng.normal(size=(2000, 16))
+    y = (X[:, 0] > 0) ^ (X[:, 1:3] > 0.7).all(axis=1) ^ (rng.random(2000) < 0.03)
+    rotation = np.linalg.qr(rng.normal(size=(16, 16)))[0] if rotated else np.eye(16)
+    assert audit(X @ rotation, y).verdict == "nonlinear"
+
+
 def test_each_target_gets_its_own_penalty():
     rng = np.random.default_rng(4)
     X = rng.normal(size=(200, 50))

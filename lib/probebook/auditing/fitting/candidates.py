@@ -47,6 +47,10 @@ class Candidate:
         return self.head not in NONLINEAR or self.linearised
 
 
+GATED = Candidate("mlp", EVEN, 0.35, gated=True)
+SPARSE = Candidate("l1", EVEN, sparsity=0.7)
+
+
 def grid(
     scalings: Collection[str], shape: tuple[int, ...], classes: int, nonlinear: bool
 ) -> list[Candidate]:
@@ -69,10 +73,12 @@ def grid(
         found += [replace(each, linearised=True) for each in networks]
         found += _quadratics(min(shape)) + _kernels(scalings, min(shape)) + networks
         if classes == 2:
-            found.append(Candidate("mlp", EVEN, 0.35, gated=True))
+            found.append(GATED)
+        if robust(shape, classes):
+            found.append(replace(GATED, penalty=0.08, sparsity=0.4))
     if 0 < classes <= 10:
         sharp = [each for each in found if each.linearised and not each.on_residuals]
-        sharp += [Candidate("l1", EVEN, sparsity=0.7), base(shape, classes)]
+        sharp += [SPARSE, base(shape, classes)]
         sharp += filter(None, [robust(shape, classes)])
         found += [replace(each, tuned_thresholds=True) for each in sharp]
     return found

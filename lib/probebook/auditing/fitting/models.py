@@ -75,7 +75,7 @@ class Kernels:
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    """A linear probe of two classes, and which of some networks are ``gated`` by it."""
+    """A linear probe of two classes for each of some networks, and which are ``gated`` by it."""
 
     line: Lines
     gated: np.ndarray

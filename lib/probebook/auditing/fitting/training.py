@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from probebook.auditing.fitting.candidates import (
+    GATED,
     LEADING,
+    SPARSE,
     Candidate,
     base,
     grid,
@@ -124,10 +126,30 @@ class Training:
         self._fit_paths([candidate])
         return self._lines[candidate]
 
-    def _leaning(self) -> Lines:
-        """The linear probe that gates a network. To it, a reversed region is wrong labels."""
-        candidate = robust(self.rows.Z.shape, self.classes)
-        return Lines((self._fit_with_flips(candidate) if candidate else self._base())[None])
+    def _gate(self, family: Sequence[Candidate]) -> Gate | None:
+        """A sparse network leans on a sparse probe."""
+        if not (gated := np.array([each.gated for each in family])).any():
+            return None
+        if SPARSE not in self._lines and any(each.gated and each.sparsity for each in family):
+            self._fit_lassos([SPARSE])
+        sparse = replace(SPARSE, tuned_thresholds=True)
+        lines = [self._line(sparse) if c.gated and c.sparsity else self._leaning for c in family]
+        return Gate(Lines(np.array(lines)), gated)
+
+    @cached_property
+    def _leaning(self) -> np.ndarray:
+        """The dense probe that gates a network. To it, a reversed region is wrong labels.
+
+        They still pull it aside. So a first network finds that region, and the probe is fitted
+        again with the labels there expected to be reversed.
+        """
+        if not (candidate := robust(self.rows.Z.shape, self.classes)):
+            return self._base()
+        gate = Gate(Lines(self._fit_with_flips(candidate)[None]), np.array([True]))
+        X, factors = self.rows.seen_in(View(self.scaling(GATED.features))), gate.factors(self.rows)
+        given = self.targets, self._weights, self.loss, [(GATED.penalty, 0.0)], 16, self.seed
+        trust = fit_networks(X, *given, factors=factors).scores(X)[0, 0].astype(np.float64)
+        return self._with_flips(candidate, (trust - np.median(trust)).clip(-10, 10))
 
     def _residuals(self) -> np.ndarray:
         return self.targets - self.loss.expected(Lines(self._base()[None]).scores(self.rows)[0])
@@ -150,12 +172,15 @@ class Training:
 
     def _fit_with_flips(self, candidate: Candidate) -> np.ndarray:
         if candidate not in self._lines:
-            features, scaling = candidate.features, self.scaling(candidate.features)
-            start = self._components_of(features).logistic(self.targets, [len(self.truth) / 100])
-            X = scaling.affine(self.rows.Z)
-            solved = fit_with_flips(X, self.truth, start[0, 0], candidate.penalty)
-            self._keep([candidate], View(scaling), solved[None, None])
+            self._lines[candidate] = self._with_flips(candidate)
         return self._lines[candidate]
+
+    def _with_flips(self, candidate: Candidate, trust: np.ndarray | float = 0.0) -> np.ndarray:
+        features, scaling = candidate.features, self.scaling(candidate.features)
+        start = self._components_of(features).logistic(self.targets, [len(self.truth) / 100])
+        X = scaling.affine(self.rows.Z)
+        solved = fit_with_flips(X, self.truth, start[0, 0], candidate.penalty, trust)
+        return View(scaling).fold_in(solved[None])
 
     def _fit_lassos(self, candidates: Sequence[Candidate]) -> None:
         for (features,), path in _grouped(candidates, "features"):
@@ -228,8 +253,7 @@ class Training:
             X, offsets = self.rows.seen_in(view), self._offsets(family)
             penalties = [(each.penalty, each.sparsity) for each in family]
             given = self.targets, self._weights, self.loss, penalties, width, self.seed, offsets
-            gated = np.array([each.gated for each in family])
-            gate = Gate(self._leaning(), gated) if gated.any() else None
+            gate = self._gate(family)
             nets = fit_networks(X, *given, gate.factors(self.rows) if gate else None)
             linearised = [replace(each, linearised=True) for each in family]
             self._keep(linearised, view, nets.linearised(X, self._weights, self.loss))
