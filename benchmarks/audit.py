@@ -13,10 +13,13 @@ import numpy as np
 RELEASE = "6592976"
 
 
-def time_command(name: str, file: Path, *options: str, code: Path | None = None) -> float:
+def time_command(
+    name: str, file: Path, *options: str, code: Path | None = None
+) -> dict[str, float]:
     """Audit ``file`` in a process of its own, with an empty cache, and print time and memory.
 
-    ``code`` is a folder with another version of the library. Returns the seconds.
+    ``code`` is a folder with another version of the library. Returns the seconds of each step, and
+    of the ``whole``.
     """
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
@@ -36,7 +39,7 @@ def time_command(name: str, file: Path, *options: str, code: Path | None = None)
         config = json.loads((out / "config.json").read_text())
         print(f"{name}: {seconds:.1f} s, {peak / 1e6:.2f} GB; steps {config['seconds']}")
         print(f"model: {config.get('model')}\n", flush=True)
-    return seconds
+    return config["seconds"] | {"whole": seconds}
 
 
 def features(shape: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -52,13 +55,13 @@ def features(shape: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray]:
 def beside_the_release(shape: tuple[int, int, int]) -> None:
     """Time both versions on the same features."""
     with tempfile.TemporaryDirectory() as scratch:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "lib"])
+        archive = subprocess.check_output(["git", "archive", RELEASE])
         subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         Z, y = features(shape)
         np.savez(file := Path(scratch, "features.npz"), Z=Z, y=y)
         ours = time_command(f"{shape}", file)
         theirs = time_command(f"{shape} at {RELEASE}", file, code=Path(scratch, "lib"))
-    print(f"{shape}: {theirs / ours:.1f} times as fast\n", flush=True)
+    print(f"{shape}: {theirs['whole'] / ours['whole']:.1f} times as fast\n", flush=True)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from benchmarks import inputs
 from benchmarks.measure import require, timed
 from probebook import intervene
+from probebook.backbones.precision import has_bfloat16
 from probebook_book.datasets.sst import load_sst
 
 LAYER = 4
@@ -17,10 +18,10 @@ ASKED: dict[str, Any] = {
 
 
 def main() -> None:
-    """The pretrained DistilBERT, in both precisions."""
+    """The pretrained DistilBERT, in each precision that the processor has."""
     sentences = load_sst("train")[:1500]
     ask = partial(intervene, sentences["text"], sentences["label"], inputs.MODEL, **ASKED)
-    for precision in ("float32", "bfloat16"):
+    for precision in ("float32", "bfloat16") if has_bfloat16("cpu") else ("float32",):
         seconds, result = timed(partial(ask, precision=precision))
         require(result.verdict == "used", f"sentiment should be used, but: {result.sentence}")
         steps = result.run.config["seconds"]
