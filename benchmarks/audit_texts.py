@@ -1,4 +1,4 @@
-"""Time ``probebook audit`` on a table of real reviews, beside its pass of the model. Needs Linux."""
+"""Time ``probebook audit`` on real reviews, beside its pass of the model. Needs Linux."""
 
 import tempfile
 from pathlib import Path
