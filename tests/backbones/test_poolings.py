@@ -70,3 +70,17 @@ def test_without_the_cache_no_features_are_written_or_read(embed, computed):
     np.testing.assert_allclose(found, embed(TEXTS), atol=1e-5)
     embed(TEXTS, cache=False)
     assert computed == [*dict.fromkeys(TEXTS)] * 3
+
+
+@pytest.mark.parametrize(("limit", "value"), [("CHEAP_RECORD", 16), ("CHEAP_IN_ALL", 4 * 2 * 32)])
+def test_a_part_of_a_call_that_kept_one_pooling_needs_no_pass(
+    embed, computed, monkeypatch, limit, value
+):
+    monkeypatch.setattr(feature_cache, limit, value)
+    whole = embed(SHORT)
+    computed.clear()
+    assert (embed(SHORT[:2], layers=[1]) == whole[:2, [1]]).all() and not computed
+    # Where a pass is needed, it keeps the other poolings too.
+    embed(["great", SHORT[0]], layers=[1])
+    embed(["great", SHORT[0]], layers=[1], pooling="max")
+    assert computed == ["great", SHORT[0]]

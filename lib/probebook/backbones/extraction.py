@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from probebook.backbones.feature_cache import FeatureCache, Wanted, keeping
+from probebook.backbones.feature_cache import Wanted, open_cache
 from probebook.backbones.loaded import open_given
 from probebook.backbones.model import reusing
 from probebook.backbones.passages import Text, check_texts, passages, role_or_spans
@@ -156,8 +156,7 @@ def encode(
     texts: Iterable[Any], reader: Reader, wanted: Wanted = None, spans: Any = None
 ) -> Features:
     """Compute what the cache lacks of the ``wanted`` layers, or of all before that depth."""
-    work = _work(check_texts(texts), reader, spans)
-    return _cached(work, keeping(reader, wanted, len(work.names), len(POOLINGS)))
+    return _cached(_work(check_texts(texts), reader, spans), reader, wanted)
 
 
 class _Work(NamedTuple):
@@ -189,16 +188,15 @@ def _work(texts: Sequence[Text], reader: Reader, spans: Any) -> _Work:
     return _Work(strings, strings, compute_shard, {**reading, **first_pooled})
 
 
-def _cached(work: _Work, reader: Reader) -> Features:
-    cache = FeatureCache(reader, work.names, **work.reading)
+def _cached(work: _Work, reader: Reader, wanted: Wanted) -> Features:
+    cache = open_cache(reader, work.names, wanted, len(work.names), len(POOLINGS), **work.reading)
     return through_cache(cache, work.examples, work.compute, unit="text", shard_size=SHARD_SIZE)
 
 
 def _from_the_cache(work: _Work, reader: Reader, poolings: list[str], layers: list[int]) -> _Pooled:
-    reader = keeping(reader, layers, len(work.names), len(POOLINGS))
-    if len(poolings) > 1 and reader.kept:
-        reader = replace(reader, kept=Kept(reader.kept.layers))
-    features = _cached(work, reader)
+    if len(poolings) > 1:  # A reader without a pooling of its own keeps them all.
+        reader = replace(reader, recipe=replace(reader.recipe, pooling=None))
+    features = _cached(work, reader, layers)
     cut = features.column("length") > features.column("tokens")
     return {each: features.select(each, layers) for each in poolings}, cut
 

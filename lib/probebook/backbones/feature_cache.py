@@ -31,7 +31,30 @@ CHEAP_IN_ALL = 2**31
 Wanted = Sequence[int] | int | None
 
 
-def keeping(reader: Reader, wanted: Wanted, records: int, poolings: int) -> Reader:
+def open_cache(
+    reader: Reader,
+    names: Sequence[str],
+    wanted: Wanted,
+    records: int,
+    poolings: int,
+    **reading: object,
+) -> "FeatureCache":
+    """The cache for these examples, which keeps more than is ``wanted`` while that is cheap.
+
+    It is not cheap if it takes a pass: a larger call may have kept what is wanted, and no more.
+    """
+    generous = _keeping(reader, wanted, records, poolings)
+    frugal = _keeping(replace(reader, frugal=True), wanted, records, poolings)
+    cache = FeatureCache(generous, names, **reading)
+    if frugal.kept == generous.kept:
+        return cache
+    least = FeatureCache(frugal, names, **reading)
+    if least.folders - cache.folders and all(map(least.place, names)):
+        return least
+    return cache
+
+
+def _keeping(reader: Reader, wanted: Wanted, records: int, poolings: int) -> Reader:
     """The reader, told what to keep of so many records, which can have so many poolings.
 
     It keeps the ``wanted`` layers in its own pooling. While that is cheap, and unless it is
@@ -70,6 +93,11 @@ class FeatureCache:
                 self._folders |= earlier
         self._intact: dict[Path, Path | None] = {}
         self._map = lru_cache(_MOST_OPEN_FILES)(partial(np.load, mmap_mode="r"))
+
+    @property
+    def folders(self) -> set[Path]:
+        """Those on disk that may serve."""
+        return {folder for folder in self._folders if folder.is_dir()}
 
     def shard(self, names: Sequence[str], rows: Sequence[int]) -> Path | None:
         """The file of exactly these examples, with so many ``rows`` each, if there is one."""

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from probebook.backbones import extraction
-from probebook.backbones.feature_cache import FeatureCache, Wanted, keeping
+from probebook.backbones.feature_cache import Wanted, open_cache
 from probebook.backbones.hooks import Inputs, States
 from probebook.backbones.image_model import ImageModel, open_image_model
 from probebook.backbones.pictures import ImageLike, Picture, check_images, common_bits
@@ -97,10 +97,11 @@ def encode_images(images: Iterable[ImageLike], reader: Reader, wanted: Wanted = 
     distinct = {id(each.source): each for each in pictures}
     with _decoders() as threads:
         digests = dict(zip(distinct, threads.map(Picture.digest, distinct.values()), strict=True))
-    reader = keeping(reader, wanted, len(pictures), len(IMAGE_POOLINGS))
     names = [digests[id(each.source)] for each in pictures]
     return through_cache(
-        FeatureCache(reader, names, images=model.preprocessing),
+        open_cache(
+            reader, names, wanted, len(names), len(IMAGE_POOLINGS), images=model.preprocessing
+        ),
         pictures,
         compute_images,
         unit="image",

@@ -11,7 +11,7 @@ import torch
 
 from probebook.backbones import extraction
 from probebook.backbones.batches import pass_tokens
-from probebook.backbones.feature_cache import FeatureCache, Wanted, keeping
+from probebook.backbones.feature_cache import Wanted, open_cache
 from probebook.backbones.reader import Reader
 from probebook.backbones.records import Features, new_records
 from probebook.backbones.resumption import check_layers, through_cache
@@ -95,10 +95,9 @@ def encode_words(
     else:
         checked, prefix = _check_sentences(sentences), model.prefix
         check_script([words.text for words in checked], model)
-    reader = keeping(reader, wanted, sum(map(len, checked)), poolings=1)
-    names = [_cache_name(words) for words in checked]
+    names, records = [_cache_name(words) for words in checked], sum(map(len, checked))
     return through_cache(
-        FeatureCache(reader, names, words=prefix or "joined by spaces"),
+        open_cache(reader, names, wanted, records, poolings=1, words=prefix or "joined by spaces"),
         tokenized(checked, model, prefix),
         compute_words,
         unit="sentence",
