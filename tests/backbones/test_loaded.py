@@ -110,3 +110,12 @@ def test_bad_arguments_are_named(tiny, by_byte, change, message):
     given = {"model": tiny("bert", vocab_size=100), "tokenizer": by_byte()}
     with pytest.raises(ValueError, match=message):
         extract(TEXTS, **given | change)
+
+
+def test_steering_from_the_end_does_not_depend_on_a_texts_batch(tiny, by_byte):
+    model, texts = tiny("llama", LM), ["a" * 30, "b" * 40]
+    options = {"tokenizer": by_byte(), "layers": [1]}
+    plain = extract(texts, model, **options)
+    with steer(model, np.ones(16), 1, positions=slice(-20, None)):
+        steered = extract(texts, model, **options)
+    np.testing.assert_allclose((steered - plain).mean((1, 2)), [20 / 30, 20 / 40], atol=1e-5)

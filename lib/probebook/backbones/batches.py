@@ -100,13 +100,15 @@ def _batches(
     """Similar lengths go together, until a batch is full or its padding would cost another pass.
 
     The largest comes first, so that a lack of memory shows at once, and the cores finish together.
+    A user's hook may count positions from the end, so it is shown no padding.
     """
     forward, limit = reader.forward_pass(depth), reader.model.longest_unscaled
+    most_padding = 0 if reader.model.is_hooked else forward.pass_cost
     batches: list[list[int]] = []
     size = longest = padding = 0
     for row in sorted(group.rows, key=lambda row: -len(tokens[row])):
         padding += longest - len(tokens[row])
-        if batches and len(batches[-1]) < size and padding <= forward.pass_cost:
+        if batches and len(batches[-1]) < size and padding <= most_padding:
             batches[-1].append(row)
             continue
         batches.append([row])
