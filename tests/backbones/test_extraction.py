@@ -344,3 +344,9 @@ def test_an_incomplete_model_is_refused(model, tmp_path):
         file.unlink()
     with pytest.raises(ModelError, match="tokenizer"):
         extract(TEXTS, copy, 20)
+
+
+def test_a_seed_may_be_a_numpy_integer(model):
+    found = extract(TEXTS, model, random_seed=np.int64(3), cache=False)
+    let_go()
+    assert (found == extract(TEXTS, model, random_seed=3, cache=False)).all()

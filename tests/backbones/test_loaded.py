@@ -119,3 +119,12 @@ def test_steering_from_the_end_does_not_depend_on_a_texts_batch(tiny, by_byte):
     with steer(model, np.ones(16), 1, positions=slice(-20, None)):
         steered = extract(texts, model, **options)
     np.testing.assert_allclose((steered - plain).mean((1, 2)), [20 / 30, 20 / 40], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_an_encoder_without_its_decoder_gives_the_whole_models_features(tiny_models, seed):
+    folder = tiny_models["t5"]
+    encoder = transformers.T5EncoderModel.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    found = extract(TEXTS, encoder, random_seed=seed, tokenizer=tokenizer)
+    np.testing.assert_allclose(found, extract(TEXTS, folder, random_seed=seed), atol=1e-5)

@@ -25,6 +25,8 @@ class LoadedModel(TextModel):
 
     def __post_init__(self) -> None:
         """It has no files to check."""
+        if self._encoder_class:
+            self.whole_config.is_encoder_decoder = True
 
     @cached_property
     def is_large(self) -> bool:

@@ -3,6 +3,7 @@
 import copy
 import gc
 import hashlib
+import operator
 import re
 import zipfile
 from abc import ABC, abstractmethod
@@ -180,6 +181,11 @@ class Model(ABC):
         return ModelError(f"model {self.name!r} cannot give features of {self.reads}: {reason}")
 
     @property
+    def _seed(self) -> int:
+        """torch takes no NumPy integer."""
+        return operator.index(self.random_seed or 0)
+
+    @property
     def _is_stored(self) -> bool:
         return "network" not in vars(self) and self.is_large
 
@@ -190,7 +196,7 @@ class Model(ABC):
     def _built(self, stored: bool) -> Any:
         let_go()
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.random_seed or 0)
+            torch.default_generator.manual_seed(self._seed)
             trained = self.random_seed is None
             whole = self.pretrained(in_memory=not stored) if trained else self._random(stored)
         network = part_of(whole, self.config)
@@ -254,7 +260,7 @@ class Model(ABC):
                 adapters.fit_vocabulary(network, self._adapter_weights())
                 return network
             adapters.fit_vocabulary(outline := self._outline(None), self._adapter_weights())
-            weights = large.Draws(outline, self.random_seed or 0).weights()
+            weights = large.Draws(outline, self._seed).weights()
             if not stored:
                 weights = {name: _values(each) for name, each in weights.items()}
             with _quietly():
