@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 
-from probebook import extract, intervene, steer
+from probebook import extract, extract_words, intervene, steer
 from probebook.backbones.loading import ModelError
 from probebook.storage.locations import cache_folder
 
@@ -128,3 +128,8 @@ def test_an_encoder_without_its_decoder_gives_the_whole_models_features(tiny_mod
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     found = extract(TEXTS, encoder, random_seed=seed, tokenizer=tokenizer)
     np.testing.assert_allclose(found, extract(TEXTS, folder, random_seed=seed), atol=1e-5)
+
+
+def test_words_say_that_they_take_no_loaded_model(tiny):
+    with pytest.raises(ValueError, match="a name or a folder here, not a LlamaModel"):
+        extract_words([["good"]], tiny("llama"))

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -189,3 +190,15 @@ def test_the_tokens_of_heads(model, by_byte):
     found = extract_tokens(**given)
     assert found.features[0].shape == (4, 2, 4, 6) and found.layer(1)[0].shape == (4, 24)
     np.testing.assert_allclose(found.features[0][-1], extract(**given, pooling="last")[0])
+
+
+def test_spans_may_be_two_columns_of_a_frame(tiny, by_byte):
+    spans = pd.DataFrame({"start": [0, 1], "end": [2, 4]})
+    found = extract_tokens(["abc", "defg"], tiny("llama"), tokens=spans, tokenizer=by_byte())
+    assert found.tokens == [["a", "b"], ["e", "f", "g"]]
+
+
+@pytest.mark.parametrize("text", ["so \ud83d", chat("Well?", "so \ud83d")], ids=["text", "chat"])
+def test_half_of_a_character_is_refused_with_its_row(tiny, by_byte, text):
+    with pytest.raises(ValueError, match=r"texts\[1\]: '\\ud83d' is only half of a character"):
+        extract(["so 😀", text], tiny("llama"), tokenizer=by_byte(PLAIN))

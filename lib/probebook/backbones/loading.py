@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -31,6 +32,8 @@ def locate(model: str | Path, revision: str | None = None) -> tuple[str, str]:
 
     An adapter's ends in that of its base.
     """
+    if not isinstance(model, str | PathLike):
+        raise ValueError(f"model must be a name or a folder here, not a {type(model).__name__}.")
     source = find_source(model, revision)
     _LOCATED[source.name, source.revision] = source
     return source.name, source.revision

@@ -1,5 +1,6 @@
 """Tokenize strings and conversations, and pick the tokens of a role or of a span."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from probebook.backbones.unknown_script import check_script
 from probebook.sentences import Span
 
 Text = str | Conversation
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ def check_texts(texts: Iterable[Any]) -> list[Text]:
     for row, text in enumerate(texts):
         with _naming(row):
             checked.append(text if isinstance(text, str) else as_conversation(text))
+            _check_characters(_words(checked[-1]))
     if not checked:
         raise ValueError("texts is empty.")
     return checked
@@ -159,7 +162,7 @@ def _overlapping(offsets: np.ndarray, spans: Sequence[Span]) -> np.ndarray:
 def _check_spans(spans: Any, count: int) -> list[Span]:
     form = f"tokens must be a role, or a (start, end) for each of the {count:,} texts"
     try:
-        pairs = np.array(list(spans), float)
+        pairs = np.array(spans if hasattr(spans, "columns") else list(spans), float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{form}: {error}") from error
     if pairs.shape != (count, 2):
@@ -168,6 +171,12 @@ def _check_spans(spans: Any, count: int) -> list[Span]:
         if not (start.is_integer() and end.is_integer()):
             raise ValueError(f"texts[{row}]: its span {(start, end)} is not two whole numbers.")
     return [(int(start), int(end)) for start, end in pairs]
+
+
+def _check_characters(text: str) -> None:
+    """JSON that was cut within an emoji leaves half of it, which no tokenizer takes."""
+    if not text.isascii() and (half := _HALF_CHARACTER.search(text)):
+        raise ValueError(f"{half[0]!r} is only half of a character. Remove it.")
 
 
 def _words(text: Text) -> str:
