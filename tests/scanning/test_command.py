@@ -126,3 +126,19 @@ def test_only_a_span_is_read(texts, tiny_models):
     found, whole = scan_file(file, span="span", **options), scan_file(file, **options)
     assert found.best["score"][0] > 0.95 > whole.best["high"][0]
     assert "--span span" in found.next_audit and audit_settings(whole.next_audit).layers == (0,)
+
+
+def test_each_next_audit_has_a_folder_of_its_own_beside_the_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Z = np.random.default_rng(0).normal(size=(60, 2))
+    np.savez(tmp_path / "code.npz", Z=Z, **{"C++": Z[:, 0] > 0, "C#": Z[:, 1] > 0})
+    lines = scan_file("~/code.npz", label="C++,C#").best["audit"]
+    expected = [tmp_path / "code-audit-C-", tmp_path / "code-audit-C-2"]
+    assert [audit_settings(line).out_dir for line in lines] == expected
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_the_next_audit_cuts_texts_on_the_side_that_the_scan_did(texts, tiny_models, side):
+    options = {"label": "has", "text": "text", "model": str(tiny_models["gpt2"]), "layers": 0}
+    found = scan_file(texts[0], pooling="last", truncation_side=side, **options)
+    assert audit_settings(found.next_audit).truncation_side == side

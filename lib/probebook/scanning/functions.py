@@ -125,11 +125,13 @@ def scan_with(settings: ScanSettings) -> Scan:
         check_folder(settings.out_dir, [settings.file])
     labels = read_labels(settings)
     alone = dict(zip(labels, settings.single_labels(), strict=False))
+    folders = next_audit.folders(labels, settings)
 
     def audit_of(row: Row) -> str:
-        examples = labels[row["label"]]
+        name = row["label"]
+        examples = labels[name]
         assert isinstance(examples, Examples)
-        return next_audit.as_command(row, alone.get(row["label"]), examples, settings)
+        return next_audit.as_command(row, alone.get(name), examples, settings, folders[name])
 
     found = run_scan(labels, partial(file_features, settings), audit_of, settings, progress=True)
     if settings.out_dir:

@@ -6,7 +6,8 @@ reads all layers, where a nonlinear head may yet find it.
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -36,7 +37,7 @@ def as_call(row: Mapping[str, Any], Z: str, y: str, examples: Examples, s: ScanS
 
 
 def as_command(
-    row: Mapping[str, Any], label: str | None, examples: Examples, s: ScanSettings
+    row: Mapping[str, Any], label: str | None, examples: Examples, s: ScanSettings, out: Path
 ) -> str:
     """An audit cannot read a single head, so it reads the attention that the head is part of."""
     assert s.file is not None
@@ -51,13 +52,29 @@ def as_command(
         options.append(("layers", ",".join(map(str, layers))))
     defaults = ScanSettings.parse({})
     options += [(k, getattr(s, k)) for k in _SHARED if getattr(s, k) != getattr(defaults, k)]
+    if s.pooling == "last" and s.truncation_side == "right":  # This pooling has another default.
+        options.append(("truncation_side", "right"))
     # In a table of features, the other labels would be taken for features.
     others = [name for name in s.label if name != label and examples.feature_names]
     options += [("ignore", name) for name in (*s.ignore, *others)]
-    folder = re.sub(r"\W+", "-", row["label"])[:60]
-    options.append(("out", f"{(s.out_dir or s.file.with_suffix('')).resolve()}-audit-{folder}"))
+    options.append(("out", out))
     words = [word for name, value in options for word in (f"--{name.replace('_', '-')}", value)]
     return shlex.join(map(str, ["probebook", "audit", s.file.expanduser().absolute(), *words]))
+
+
+def folders(labels: Iterable[str], s: ScanSettings) -> dict[str, Path]:
+    """A folder for each label's audit. Labels such as ``C++`` and ``C#`` must not share one."""
+    assert s.file is not None
+    beside = (s.out_dir or s.file.expanduser().with_suffix("")).resolve()
+    names: dict[str, str] = {}
+    for label in labels:
+        name = plain = re.sub(r"\W+", "-", label)[:60]
+        number = 1
+        while name.casefold() in map(str.casefold, names.values()):
+            number += 1
+            name = f"{plain}{number}"
+        names[label] = name
+    return {label: Path(f"{beside}-audit-{name}") for label, name in names.items()}
 
 
 def _layers(row: Mapping[str, Any], settings: ScanSettings) -> list[int]:
