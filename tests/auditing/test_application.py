@@ -148,11 +148,11 @@ def test_words_without_the_label_are_predicted_too(tiny_models, tmp_path, monkey
     (new := tmp_path / "new.conllu").write_text("".join(lines))
     result = audit_file(old, label="Number", model=str(tiny_models["distilbert"]), layers=[1])
     applied = apply_probe(result.probe(), new, label="Number")
-    assert len(applied.table) == 200 and applied.evaluation is not None
+    assert len(applied.table) == 200 and applied.findings[0].startswith("Score:")
     monkeypatch.setattr(batches, "MOST_EXAMPLES", 67)  # A batch ends inside a sentence.
     again = apply_probe(result.probe(), new, label="Number")
     pd.testing.assert_frame_equal(again.table, applied.table, atol=1e-4)
-    assert again.evaluation.value == applied.evaluation.value
+    assert again.findings[0] == applied.findings[0]
     monkeypatch.setattr(thresholds, "was_trained_on", lambda each, *_: each.positions < 0)
     with pytest.raises(InputError, match="needs 299 groups of benign examples"):
         thresholds.on_file(result.probe(), tmp_path, new, {}, None, None)
@@ -196,7 +196,7 @@ def test_a_file_in_pieces_gets_the_answers_and_the_score_of_the_whole(
     in_pieces()
     found = apply_probe(probe, Path(name), label="label", out=Path("p.csv"), **options)
     assert Path("p.csv").read_bytes() == whole.csv and found.answered == 140
-    assert found.evaluation == whole.evaluation is not None and found.notes == whole.notes
+    assert found.findings == whole.findings != () and found.notes == whole.notes
 
 
 def test_texts_in_pieces_keep_their_gaps_and_their_quotes(apply, in_pieces):
@@ -241,7 +241,20 @@ def test_named_layers_are_recognised_in_any_order(tmp_path):
         found = apply_probe(probe, tmp_path / "a.npz", **options)
         assert found.table["prediction"].tolist() == probe.predict(Z).tolist()
         assert (probe.predict({name: layers[name] for name in names}) == probe.predict(Z)).all()
-        assert found.evaluation == probe.evaluate(Z[100:], TABLE["label"][100:])
+        assert f"accuracy {probe.evaluate(Z[100:], TABLE['label'][100:])}." in found.findings[0]
     np.savez(tmp_path / "a.npz", early=Z, y=TABLE["label"])
     with pytest.raises(InputError, match="it has no layer 'late'"):
         apply_probe(probe, tmp_path / "a.npz", **options)
+
+
+def test_the_score_takes_the_audits_column_of_groups(apply, tmp_path):
+    table = TABLE.assign(family=np.arange(140) // 5)
+    table[:100].to_csv(tmp_path / "old.csv", index=False)
+    audit_file(tmp_path / "old.csv", group="family").save(folder := tmp_path / "audit")
+    new, probe = table[100:], load_probe(folder)
+    expected = probe.evaluate(new, new["label"], new["family"])
+    assert expected.low < probe.evaluate(new, new["label"]).low
+    assert f"accuracy {expected}." in apply(folder, new, "--label", "label").output
+    assert "as unrelated" in apply(folder, TABLE[100:], "--label", "label").output
+    output = apply(folder, new[:5], "--label", "label").output
+    assert "in one group" in output and "Score:" not in output and len(written()) == 5

@@ -24,7 +24,7 @@ from probebook.storage.receipts import write_output
 
 @dataclass(frozen=True)
 class Application:
-    """How many examples were ``answered``, and their score if their labels were named.
+    """How many examples were ``answered``, and what was found.
 
     The ``table`` has a row for each row of the file. It is ``None`` if it was written out instead.
     ``findings`` are lines on the score and on what was flagged. The ``page`` is one of coloured
@@ -33,7 +33,6 @@ class Application:
 
     table: pd.DataFrame | None
     answered: int
-    evaluation: Evaluation | None
     notes: tuple[str, ...]
     findings: tuple[str, ...]
     page: bytes | None
@@ -81,7 +80,7 @@ def apply_probe(
     flag: Any = None,
     page: bool = False,
 ) -> Application:
-    """Columns of texts, spans and images are called as in the audit, unless they are named.
+    """Columns of texts, spans, images and groups are the audit's, unless they are named.
 
     The examples of the ``audit`` in that folder are left out of the score, whose recall is that of
     the class ``flag`` at ``fpr``. With ``out``, the rows are written as they are answered, to a
@@ -94,7 +93,7 @@ def apply_probe(
     layout = probe.layout
     named = reading.input_columns(probe, file, {"text": text, "image": image, "span": span})
     named["label"] = label or layout.columns.get("label")
-    named["group"] = group or (None if label else layout.columns.get("group"))
+    named["group"] = group or reading.usual_group(probe, file)
     request = Request.of(
         named,
         continuous=layout.targets is not None,
@@ -102,16 +101,17 @@ def apply_probe(
         features=layout.feature_names,
         classes=layout.classes,
     )
-    tally, evaluation, markup = _Tally(probe.class_to_flag(flag) if page else None), None, None
+    tally, markup = _Tally(probe.class_to_flag(flag) if page else None), None
 
     def tables() -> Iterator[pd.DataFrame]:
-        nonlocal evaluation, markup
+        nonlocal markup
         with closing(reading.pieces(probe, file, request, tally.notes)) as pieces:
             for examples in pieces:
                 with reading.about(file):
                     yield from _answer(probe, file, request, examples, audit, tally)
         with reading.about(file):
-            evaluation = _score(probe, tally, fpr, flag) if label else None
+            if label:
+                _score(probe, tally, fpr, flag)
             if page:
                 markup = probe.token_page(tally.highest, flag, among=tally.answered)
 
@@ -127,7 +127,7 @@ def apply_probe(
         tally.notes.append(f"The page shows only the {PAGE_ROWS} texts with the highest scores.")
     notes, findings = tuple(dict.fromkeys(tally.notes)), tuple(tally.findings)
     content = None if markup is None else markup.encode(errors="replace")
-    return Application(table, tally.answered, evaluation, notes, findings, content)
+    return Application(table, tally.answered, notes, findings, content)
 
 
 def check_page(probe: Probe) -> None:
@@ -233,8 +233,8 @@ def _keep_labels(probe: Probe, examples: Examples, audit: Path | None, tally: _T
         tally.trained_on.append(was_trained_on(examples, probe, audit, tally.notes))
 
 
-def _score(probe: Probe, tally: _Tally, fpr: float | None, flag: Any) -> Evaluation | None:
-    """The score on the examples that are new to the probe, if enough are."""
+def _score(probe: Probe, tally: _Tally, fpr: float | None, flag: Any) -> None:
+    """Add to the findings the score on the examples that are new to the probe, if enough are."""
     y, new, notes = np.concatenate(tally.labels), ~np.concatenate(tally.trained_on), tally.notes
     if (units := reading.units_of(tally.groups)) is None:
         units = np.arange(len(y))
@@ -246,7 +246,10 @@ def _score(probe: Probe, tally: _Tally, fpr: float | None, flag: Any) -> Evaluat
         if len(set(units[new])) < 2 or (y.ndim == 2 and not np.ptp(y[new], axis=0).all()):
             left = "Too few are left" if new.any() else "None is left"
             notes.append(f"{left}, so there is no score. The audit's report has the held-out one.")
-            return None
+            return
+    if len(y) > 1 and len(set(units)) == 1:
+        notes.append("All examples are in one group, and count as one, so there is no score.")
+        return
     if probe.classes is not None and len(present := np.unique(y[new])) < len(probe.classes):
         notes.append(
             f"The scored examples have only {listed(present.tolist())} of the "
@@ -266,7 +269,6 @@ def _score(probe: Probe, tally: _Tally, fpr: float | None, flag: Any) -> Evaluat
             f"examples of the class {shown(probe.threshold.flag)} are flagged, and "
             f"{flagged[~positive].sum():,} of the {(~positive).sum():,} others."
         )
-    return found
 
 
 def _findings(score: Evaluation) -> Iterator[str]:

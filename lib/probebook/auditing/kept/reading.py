@@ -10,6 +10,7 @@ import pandas as pd
 
 from probebook.auditing.probe import Probe
 from probebook.inputs.examples import Examples
+from probebook.inputs.npy import column_in
 from probebook.inputs.places import InputError
 from probebook.inputs.read import read_pieces
 from probebook.inputs.roles import Request
@@ -28,6 +29,13 @@ def input_columns(probe: Probe, file: Path, given: Columns) -> dict[str, str | N
     if span and "span" not in usual:
         raise InputError(f"{file}: the probe was not fitted on spans; leave out --span.")
     return {"text": text, "image": image, "span": span or usual.get("span")}
+
+
+def usual_group(probe: Probe, file: Path) -> str | None:
+    """The audit's column of groups. An array has no columns, and a treebank has its own groups."""
+    if file.suffix.lower() == ".npy" or (probe.recipe and probe.recipe.reads == "words"):
+        return None
+    return column_in(probe.layout.columns.get("group"))
 
 
 def pieces(probe: Probe, file: Path, request: Request, notes: list[str]) -> Generator[Examples]:
