@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 
 from probebook import MeanDifferenceProbe, generalisation
@@ -78,3 +79,9 @@ def test_named_layers_and_columns_are_matched_by_name():
     tables = pd.DataFrame(Z, columns=list("uvwxyz")), pd.DataFrame(other, columns=list("uvwxyz"))
     columns = {"a": (Z, y), "b": (tables[0], y), "c": (tables[1].iloc[:, ::-1], labels)}
     assert generalisation(columns).aurocs["c"].min() > 0.95
+
+
+@pytest.mark.parametrize("probe", [Ridge(), "mean-difference"])
+def test_a_probe_that_is_no_classifier_is_refused(probe):
+    with pytest.raises(InputError, match="probe must be a classifier"):
+        generalisation({"a": data([1, 0], 0), "b": data([1, 0], 1)}, probe)

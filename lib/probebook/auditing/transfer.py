@@ -300,10 +300,15 @@ def transfer_warnings(
             f"down to {scores}. It reads something that goes with the label in one set and against "
             "it in the other, or else the two sets code the label in opposite ways."
         )
-    if share := dependence.near_copies(both, test.plan):
-        found.append(
-            f"Near copies: {share:.0%} of the test set lies far closer to a few training examples "
-            "than to any others, so the transfer may rest on recognising them. Give related "
-            "examples the same group in both sets."
-        )
-    return found
+    return found + near_copy_warnings(test, both)
+
+
+def near_copy_warnings(test: SecondSet, both: np.ndarray) -> list[str]:
+    """A warning, if the features of ``both`` sets show that the test set all but repeats rows."""
+    if not (share := dependence.near_copies(both, test.plan)):
+        return []
+    return [
+        f"Near copies: {share:.0%} of the test set lies far closer to a few training examples "
+        "than to any others, so the transfer may rest on recognising them. Give related "
+        "examples the same group in both sets."
+    ]

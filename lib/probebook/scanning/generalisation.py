@@ -12,10 +12,9 @@ from sklearn.base import clone
 from probebook.auditing.features.layers import choose_layers
 from probebook.auditing.probe import by_name
 from probebook.auditing.ranking import mean_auroc
-from probebook.auditing.splits.dependence import near_copies
 from probebook.auditing.splits.folds import Plan, make_plan
 from probebook.auditing.splits.repair import repair_plan
-from probebook.auditing.transfer import plan_test
+from probebook.auditing.transfer import near_copy_warnings, plan_test
 from probebook.inputs.examples import Examples, check_examples
 from probebook.inputs.places import InputError, Place, listed, shown
 from probebook.scanning.fitting import Fitter
@@ -101,6 +100,12 @@ def generalisation(
     >>> found.aurocs.round(1).to_numpy().tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
+    gives_scores = hasattr(probe, "decision_function") or hasattr(probe, "predict_proba")
+    if probe is not None and not gives_scores:
+        raise InputError(
+            "probe must be a classifier with decision_function or predict_proba, such as "
+            f"MeanDifferenceProbe(), and not {probe!r}."
+        )
     sets = _checked(datasets, layer)
     rows, directions = [], {}
     notes: dict[str, list[str]] = {}
@@ -199,14 +204,8 @@ def _transfer(
         found = _area(scores, second.plan, second.first, widening)
     except InputError as error:
         return {"auroc": np.nan, "low": np.nan, "high": np.nan, "examples": 0}, [], [str(error)]
-    warnings = list(second.warnings)
-    if share := near_copies(np.concatenate([examples.Z, test.Z])[:, 0], second.plan):
-        warnings.append(
-            f"Near copies: {share:.0%} of the test set lies far closer to a few training examples "
-            "than to any others, so the AUROC may rest on recognising them. Give related examples "
-            "the same group in both sets."
-        )
-    return found, second.notes, warnings
+    both = np.concatenate([examples.Z, test.Z])[:, 0]
+    return found, second.notes, second.warnings + near_copy_warnings(second, both)
 
 
 def _area(scores: np.ndarray, plan: Plan, first: int, widening: float) -> dict[str, float]:
