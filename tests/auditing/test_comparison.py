@@ -120,3 +120,8 @@ def test_the_command_and_the_chapter_give_the_same_comparison(folders, tmp_path,
     assert first == second and "figures/comparison.png" in runs[0].files
     assert "thresholds.json" in runs[1].files and "flagged" in runs[1].table("applied.csv")
     assert len(runs[1].table("applied.csv")) == len(runs[1].table("transfer_predictions.csv.gz"))
+
+
+def test_a_margin_from_numpy_can_be_saved(pair):
+    files = compare(*pair, margin=np.float32(0.125)).files()
+    assert json.loads(files["comparison.json"])["margin"] == 0.125

@@ -143,7 +143,7 @@ def compare(a: Audit | str | Path, b: Audit | str | Path, *, margin: float = 0.0
     >>> compare(audit(clean, y), audit(clean + noise, y)).ruling
     'better'
     """
-    AuditSettings.parse({"margin": margin})
+    margin = AuditSettings.parse({"margin": margin}).margin
     first, second = _aligned(_open(a), _open(b))
     scored = (first.table["scored"] == "True") & (second.table["scored"] == "True")
     rows, labels = scored.to_numpy(), first.values("label")
