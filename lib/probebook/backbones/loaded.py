@@ -36,6 +36,8 @@ class LoadedModel(TextModel):
     @property
     def is_hooked(self) -> bool:
         """Whether the user has hooks on it, as ``steer`` does. They must see whole texts."""
+        if self.random_seed is not None:  # The untrained twin is built anew, without them.
+            return False
         tables = (t for m in self.given.modules() for t in (m._forward_pre_hooks, m._forward_hooks))
         origins = (getattr(hook, "__module__", "") for table in tables for hook in table.values())
         return not all(str(origin).startswith("transformers.") for origin in origins)
