@@ -77,7 +77,11 @@ class Settings(BaseModel):
                 elsewhere = own_data and not {"file", "train_file"} & cls.model_fields.keys()
                 hint = _OWN_DATA if elsewhere else suggestion(name, cls.model_fields)
                 raise SettingsError(f"Unknown parameter {name!r}. {hint}")
-        values = {name: value for name, value in given.items() if value not in (None, "None")}
+        # Arrays, series and NumPy's numbers become Python's own.
+        plain = {
+            name: each.tolist() if hasattr(each, "tolist") else each for name, each in given.items()
+        }
+        values = {name: value for name, value in plain.items() if value not in (None, "None")}
         try:
             settings = cls._fill(values)
         except ValidationError as error:

@@ -168,3 +168,13 @@ def test_labels_share_one_fit_unless_the_folds_cannot_serve_them(monkeypatch):
 def test_a_mistake_is_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         scan(**{"Z": normal(40, 2, 3), "labels": np.arange(40) % 2} | arguments)
+
+
+@pytest.mark.parametrize("kind", [np.array, pd.Series, pd.Index, tuple])
+def test_settings_may_be_arrays_and_numpys_numbers(kind):
+    Z = np.random.default_rng(0).normal(size=(80, 3, 4))
+    y = Z[:, 2, 0] > 0
+    found = scan(Z, y, layers=kind([1, 2]), seed=np.int64(1))
+    pd.testing.assert_frame_equal(found.table, scan(Z, y, layers=[1, 2], seed=1).table)
+    result = probebook.audit(Z, y, layers=kind([1, 2]), seed=np.int64(1))
+    assert list(result.verdicts["layer"]) == ["overall", 1, 2]
