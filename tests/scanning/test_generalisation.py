@@ -85,3 +85,9 @@ def test_named_layers_and_columns_are_matched_by_name():
 def test_a_probe_that_is_no_classifier_is_refused(probe):
     with pytest.raises(InputError, match="probe must be a classifier"):
         generalisation({"a": data([1, 0], 0), "b": data([1, 0], 1)}, probe)
+
+
+@pytest.mark.parametrize("seed", [-1, 0.5, 2**32])
+def test_a_bad_seed_is_refused_by_name(seed):
+    with pytest.raises(ValueError, match="seed"):
+        generalisation({"a": data([1, 0], 0), "b": data([1, 0], 1)}, seed=seed)

@@ -18,6 +18,7 @@ from probebook.auditing.transfer import near_copy_warnings, plan_test
 from probebook.inputs.examples import Examples, check_examples
 from probebook.inputs.places import InputError, Place, listed, shown
 from probebook.scanning.fitting import Fitter
+from probebook.scanning.settings import ScanSettings
 from probebook.scanning.wording import merged
 
 
@@ -106,7 +107,7 @@ def generalisation(
             "probe must be a classifier with decision_function or predict_proba, such as "
             f"MeanDifferenceProbe(), and not {probe!r}."
         )
-    sets = _checked(datasets, layer)
+    sets, seed = _checked(datasets, layer), ScanSettings.parse({"seed": seed}).seed
     rows, directions = [], {}
     notes: dict[str, list[str]] = {}
     warnings: dict[str, list[str]] = {}
