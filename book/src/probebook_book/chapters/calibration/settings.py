@@ -15,13 +15,13 @@ class CalibrationSettings(StudySettings):
     chapter: ClassVar[str] = "calibration"
     quick: ClassVar[dict[str, Any]] = {"cheap_draws": 2, "costly_draws": 1}
 
-    cheap_draws: PositiveInt = 40
+    cheap_draws: PositiveInt = 80
     """Data sets of each kind."""
-    costly_draws: PositiveInt = 10
+    costly_draws: PositiveInt = 20
     """The same for the kinds that the chapter counts as costly."""
     margin: Margin = 0.02
     """The audit's margin."""
-    seed: Seed = 2029
+    seed: Seed = 2030
     """For the data sets."""
     jobs: PositiveInt | None = Field(None, exclude=True)
     """Data sets audited at once; all cores by default."""
@@ -31,3 +31,10 @@ class RegressionSettings(CalibrationSettings):
     """The same, for data sets with continuous targets."""
 
     chapter: ClassVar[str] = "regression"
+
+    cheap_draws: PositiveInt = 40
+    """Data sets of each kind."""
+    costly_draws: PositiveInt = 10
+    """The same for the kinds that the chapter counts as costly."""
+    seed: Seed = 2029
+    """For the data sets."""

@@ -242,6 +242,9 @@ WORLDS = {
     "uneven": _invented("Linear, uneven noise", _LINE, 1500, 8, rules.uneven_noise),
     "three-way": _invented("Stepped by a parity of three", _MORE, 2000, 16, rules.three_way),
     "pocket": _invented("Reversed in one corner", _MORE, 2000, 16, rules.pocket),
+    "pocket-axes": World(
+        "Reversed corner, along the axes", _MORE, 2000, 16, rules.pocket, rotated=False
+    ),
     "pairs": World("Contrast pairs, not named", _LINE, 600, 128, group_size=2, flaw="pairs"),
     "copies": World("Near copies, not named", _NONE, 1200, 16, group_size=3, flaw="copies"),
     "drift": World("Drift along the rows", _NONE, 1000, 16, flaw="drift"),
