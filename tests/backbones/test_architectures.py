@@ -91,7 +91,7 @@ def test_a_model_is_batched_if_it_only_magnifies_rounding(tiny, by_byte, gain, l
     opened = open_given(model, by_byte())
     forward = opened.forward_pass(torch.device("cpu"))
     assert not all(map(unchanged, *opened._tried(forward, "residual")))
-    extract(["good", "dull", "bad"], model, tokenizer=by_byte())
+    extract(["good", "dull", "poor"], model, tokenizer=by_byte())  # A hooked model gets no padding.
     assert sizes[-1] == (3 if batched else 1)
 
 
