@@ -60,8 +60,7 @@ def compare(Z: np.ndarray, labels: pd.DataFrame) -> None:
             f"{count} of the labels, {' × '.join(map(str, Z.shape))}: probebook {ours:.1f} s, "
             f"scikit-learn {theirs:.1f} s, {theirs / ours:.1f}×; our score is {gap:+.1f} points"
         )
-        # On labels without noise, such as a word's presence, least squares is known to trail.
-        require(count > 1 or gap > -1, "on sentiment, the scan is more than a point behind.")
+        require(gap > -1, "the scan is more than a point behind the grid search.")
 
 
 def main() -> None:
