@@ -107,7 +107,8 @@ def generalisation(
             "probe must be a classifier with decision_function or predict_proba, such as "
             f"MeanDifferenceProbe(), and not {probe!r}."
         )
-    sets, seed = _checked(datasets, layer), ScanSettings.parse({"seed": seed}).seed
+    seed = ScanSettings.parse({"seed": seed}).seed
+    sets = _checked(datasets, layer)
     rows, directions = [], {}
     notes: dict[str, list[str]] = {}
     warnings: dict[str, list[str]] = {}
