@@ -22,7 +22,7 @@ bench: $(READY)
 parameters: $(READY)
 	$(BIN)/python -m probebook_book.site.parameters > book/guide/parameters.md
 
-reproduce: $(READY)
+reproduce: parameters
 	$(BIN)/probebook reproduce $(if $(STATISTICS_ONLY),--statistics-only) \
 		$(if $(ACCEPT_EDITS),--accept-edits) $(RUN)
 

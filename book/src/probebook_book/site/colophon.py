@@ -9,6 +9,7 @@ from IPython.display import Markdown, display
 
 from probebook.storage.atomic import write_file
 from probebook.storage.runs import Run, read_config
+from probebook_book import chapters
 from probebook_book.runner.committed import committed_runs, run_name
 from probebook_book.runner.folders import runs_within
 from probebook_book.runner.locations import book_root
@@ -51,8 +52,9 @@ def show_colophon(run: Run, chapter: str, site: str, seconds: float, has_quick_r
 
 
 def _described(chapter: str, tables: list[str]) -> Iterator[str]:
-    known = tomllib.loads(Path(__file__).with_name("downloads.toml").read_text(encoding="utf-8"))
-    about = known["any"] | known.get(chapter.partition("-")[0], {})
+    about: dict[str, str] = {}
+    for file in Path(chapters.__file__).parent.glob("*/downloads.toml"):
+        about |= tomllib.loads(file.read_text(encoding="utf-8")).get(chapter.partition("-")[0], {})
     for name in tables:
         link, stem = _link(f"../files/{chapter}/{name}", name), name.partition(".")[0]
         yield f"- {link}: {about[stem]}" if stem in about else f"- {link}"
