@@ -13,6 +13,10 @@ from unittest.mock import patch
 T = TypeVar("T")
 
 
+class CheckError(Exception):
+    """It ends one benchmark, and the others go on."""
+
+
 def timed(function: Callable[..., T], *arguments: Any, repeats: int = 1) -> tuple[float, T]:
     """The shortest of ``repeats`` calls in seconds, and the last result."""
     seconds = []
@@ -35,4 +39,4 @@ def empty_cache() -> Iterator[Path]:
 def require(condition: object, failure: str) -> None:
     """A wrong answer has no speed worth reporting."""
     if not condition:
-        raise SystemExit(f"Check failed: {failure}")
+        raise CheckError(failure)
