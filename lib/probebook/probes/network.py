@@ -19,6 +19,8 @@ NARROW = 64
 # Penalties set in over this share of the steps. At once, they would kill a network before it has
 # found an interaction, of which its first gradients say nothing.
 WARM = 0.25
+# Adam updates so many weights at a time, which then stay in the processor's cache.
+CACHED = 32_000
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def fit_networks(
     factors = np.ones((count, 1, n), np.float32) if factors is None else factors
     shapes = (count, width, d + 1), (count, outputs, width + 1)
     # Both layers are views of one vector, and so are their gradients, rates and penalties.
-    values, gradient, rates, decay, mean, square = np.zeros((6, sum(map(prod, shapes))), np.float32)
+    vectors = np.zeros((6, sum(map(prod, shapes))), np.float32)
+    values, gradient, rates, decay = vectors[:4]
+    pieces = [list(vectors[:, at : at + CACHED]) for at in range(0, len(values), CACHED)]
 
     def layers(vector: np.ndarray) -> list[np.ndarray]:
         return list(map(np.reshape, np.split(vector, [prod(shapes[0])]), shapes))
@@ -108,7 +112,7 @@ def fit_networks(
     sparsity = (sparsity * (np.arange(d + 1) < d)).astype(np.float32)
 
     X, size, time = _with_ones(X), min(BATCH, n), np.arange(1, steps + 1)
-    shares, is_sparse = (weights / size).astype(np.float32), sparsity.any()
+    shares, sparse = (weights / size).astype(np.float32), np.flatnonzero(sparsity[:, 0, 0])
     order = np.concatenate([rng.permutation(n) for _ in range(steps * size // n + 1)])
     paces = np.minimum(1, time / 10) * (1 + np.cos(np.pi * time / steps)) / 2
     paces *= np.sqrt(1 - 0.99**time) / (1 - 0.9**time)
@@ -129,16 +133,23 @@ def fit_networks(
             back *= hidden > 0
             np.matmul(back.reshape(-1, size), batch, out=inner.reshape(-1, d + 1))
         ramp = min(1, (step / (WARM * steps)) ** 2)
-        if is_sparse:
-            norms = np.sqrt(np.einsum("phd,phd->pd", first, first))[:, None]
-            inner += ramp * sparsity / (norms + 0.01) * first
-        gradient += ramp * decay * values
-        mean += 0.1 * (gradient - mean)
-        square += 0.01 * (gradient * gradient - square)
-        values -= pace * rates * mean / (np.sqrt(square) + 1e-8)
-        # Dead weights would shrink into denormal numbers, on which processors are slow.
-        values *= np.abs(values) > 1e-12
+        for net in sparse:
+            norms = np.sqrt(np.einsum("hd,hd->d", first[net], first[net]))
+            inner[net] += ramp * sparsity[net] / (norms + 0.01) * first[net]
+        for piece in pieces:
+            _adam_step(piece, ramp, pace)
     return nets
+
+
+def _adam_step(vectors: list[np.ndarray], ramp: float, pace: float) -> None:
+    """Add the penalty to the gradient, and move the values against it."""
+    values, gradient, rates, decay, mean, square = vectors
+    gradient += ramp * decay * values
+    mean += 0.1 * (gradient - mean)
+    square += 0.01 * (gradient * gradient - square)
+    values -= pace * rates * mean / (np.sqrt(square) + 1e-8)
+    # Dead weights would shrink into denormal numbers, on which processors are slow.
+    values *= np.abs(values) > 1e-12
 
 
 def _with_ones(X: np.ndarray) -> np.ndarray:
