@@ -1,31 +1,21 @@
 """From a file of named arrays to examples."""
 
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
 from probebook.inputs import arrays, targets
 from probebook.inputs.examples import Found
 from probebook.inputs.labels import folded
-from probebook.inputs.places import InputError, Place, listed, shown
+from probebook.inputs.npz import NumpyArchive
+from probebook.inputs.places import InputError, listed, shown
 from probebook.inputs.roles import USUAL_NAMES, Assigned, Request, assign, lookup
-from probebook.inputs.stacks import Stack, Stored
+from probebook.inputs.stacks import Stack
+from probebook.inputs.tensor_file import TensorFile
 
+# Either tells an array's shape before it loads the array, and may refuse both.
+Arrays = NumpyArchive | TensorFile
 _FEATURES = ("Z", "X", "features", "embeddings", "activations", "hidden_states")
-
-
-class Arrays(Protocol):
-    """A file that tells an array's shape before it loads the array. Both may be refused."""
-
-    place: Place
-    names: list[str]
-
-    def shape(self, name: str) -> tuple[int, ...]: ...
-
-    def load(self, name: str) -> np.ndarray: ...
-
-    def stored(self, name: str) -> Stored: ...
 
 
 def find_in_arrays(file: Arrays, request: Request, notes: list[str]) -> Found:
