@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from probebook.inputs import limits
+from probebook.inputs.encoding import TextFile
 from probebook.inputs.jsonl import read_jsonl
 
 Z = np.random.default_rng(0).normal(size=(12, 3, 4)).astype(np.float32)
@@ -143,7 +144,7 @@ def test_keys_that_a_line_lacks_take_no_room(tmp_path, nested):
     records = [{f"key {i}": 0.5} for i in range(1000)]
     path = tmp_path / "data.jsonl"
     path.write_text(jsonl({"more": [record]} if nested else record for record in records))
-    (table,) = read_jsonl(path, [])
+    (table,) = read_jsonl(TextFile(path, []))
     columns = table.columns.values()
     assert sum(column.nbytes for column in columns) < 2 * path.stat().st_size
 

@@ -39,7 +39,7 @@ class TextFile:
     """
 
     def __init__(self, path: Path, notes: list[str], streamed: bool = False) -> None:
-        self.path, self.place = path, Place(str(path), "line")
+        self.path, self.place, self.streamed = path, Place(str(path), "line"), streamed
         self.encoding, self.size, self.line_count, self.commas = "ascii", 0, 0, 0
         if not streamed:
             at_most(path.stat().st_size, MAX_TEXT_BYTES, "bytes", self.place)

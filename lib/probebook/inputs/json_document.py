@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from probebook.inputs.encoding import TextFile
-from probebook.inputs.jsonl import check_commas, check_escapes, lines_tables, records_table
+from probebook.inputs.jsonl import check_commas, check_escapes, read_jsonl, records_table
 from probebook.inputs.labels import folded
 from probebook.inputs.limits import MAX_JSON_OBJECTS, check_table
 from probebook.inputs.places import InputError, Place, shown
@@ -35,7 +35,7 @@ def read_json(path: Path, expected: Collection[str], notes: list[str]) -> Table:
     except json.JSONDecodeError as error:
         # Many programs give JSON Lines this extension.
         if error.msg == "Extra data" and "\n" not in text[: error.pos].strip():
-            (table,) = lines_tables(file)
+            (table,) = read_jsonl(file)
             return table
         problem = f"this is not JSON ({error.msg.removesuffix(' at')})."
         raise place.error(problem, error.lineno) from error

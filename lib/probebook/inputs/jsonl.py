@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -23,22 +22,16 @@ from probebook.inputs.table import Table, tidy_names
 _MAX_NESTED_KEYS = 100
 
 
-def read_jsonl(path: Path, notes: list[str], streamed: bool = False) -> Iterator[Table]:
-    """The table in a file with one object a line, or its pieces."""
-    file = TextFile(path, notes, streamed)
-    if not streamed:
-        check_commas(file)
-    yield from lines_tables(file, streamed)
-
-
 def check_commas(file: TextFile) -> None:
     """Refuse a file that has more values than can be parsed within memory."""
     at_most(file.commas, MAX_JSON_COMMAS, "commas in JSON", Place(str(file.path)))
 
 
-def lines_tables(file: TextFile, streamed: bool = False) -> Iterator[Table]:
-    """The pieces of a file with one object a line."""
-    if not streamed and file.line_count > MAX_EXAMPLES:
+def read_jsonl(file: TextFile) -> Iterator[Table]:
+    """The table in a file with one object a line, or its pieces."""
+    if not file.streamed:
+        check_commas(file)
+    if not file.streamed and file.line_count > MAX_EXAMPLES:
         with file.open() as stream:
             check_table(sum(map(bool, map(str.strip, stream))), 1, file.place)
 

@@ -14,6 +14,7 @@ from probebook.inputs import images, vectors
 from probebook.inputs.columns import find_in_table
 from probebook.inputs.delimited import read_delimited
 from probebook.inputs.digests import Digest
+from probebook.inputs.encoding import TextFile
 from probebook.inputs.examples import Examples, Found, Rows, assemble
 from probebook.inputs.json_document import read_json
 from probebook.inputs.jsonl import read_jsonl
@@ -235,7 +236,7 @@ def _tables(
             narrow = narrow or not request.reads("label")
             yield from read_delimited(path, _expected(request), narrow, request, notes)
         case ".jsonl" | ".ndjson":
-            yield from read_jsonl(path, notes, request.streamed)
+            yield from read_jsonl(TextFile(path, notes, request.streamed))
         case ".json":
             yield read_json(path, _expected(request), notes)
         case ".parquet" | ".pq":
