@@ -15,6 +15,7 @@ from probebook.auditing.settings import AuditSettings
 from probebook.inputs import npz, stacks
 from probebook.inputs.examples import InputError, check_examples
 from probebook.inputs.read import read_each, read_examples
+from probebook.inputs.roles import Request
 from probebook.settings import SettingsError
 
 Z = np.random.default_rng(0).integers(-99, 99, size=(20, 3, 4)).astype(np.float16) / 8
@@ -172,7 +173,7 @@ def test_several_labels_groups_and_targets_of_an_npy_file():
     np.save("g.npy", TABLE["who"])
     np.save("t.npy", Z[:, 0, :2])
     TABLE.assign(other=1 - Y).to_csv("meta.csv", index=False)
-    found = read_each("X.npy", "meta.csv:topic,other", group="g.npy")
+    found = read_each(Path("X.npy"), ["meta.csv:topic", "other"], Request({"group": "g.npy"}))
     assert list(found) == ["topic", "other"] and (found["other"].y == 1 - Y).all()
     assert (found["topic"].groups == TABLE["who"]).all()
     targets = read_examples("X.npy", "t.npy", continuous=True)

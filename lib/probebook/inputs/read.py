@@ -1,7 +1,7 @@
 """Reading a user's file, by its extension, or a folder of images."""
 
 import traceback
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -82,36 +82,20 @@ def read_examples(
     return examples
 
 
-def read_each(
-    file: str | Path,
-    labels: str | Iterable[str] | None,
-    text: str | None = None,
-    group: str | None = None,
-    split: str | None = None,
-    ignore: Iterable[str] = (),
-    *,
-    image: str | None = None,
-    continuous: bool = False,
-    span: str | None = None,
-) -> dict[str, Examples]:
-    """``read_examples`` for each of several ``labels``, a list or ``"a,b,c"``, in one reading.
+def read_each(path: Path, labels: Sequence[str], request: Request) -> dict[str, Examples]:
+    """The examples for each of several ``labels``, in one reading. The request names the rest.
 
     No label is a feature for another, and all share the very same inputs. In a treebank those are
     the sentences, and each label has its own ``positions``. Without ``labels``, the usual column
     is the only one.
     """
-    if isinstance(labels, str):
-        labels = [name.strip() for name in labels.split(",")]
-    names = tuple(labels or ())
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise Place(str(file)).error(f"--label names {shown(twice[0])} twice.")
-    named = {"label": ",".join(names) if names else None, "text": text, "image": image}
-    named |= {"span": span, "group": group, "split": split}
-    request = Request.of(named, ignore, continuous)
-    each = _read(Path(file), replace(request, separate=names))
+    if twice := [name for name in labels if labels.count(name) > 1]:
+        raise Place(str(path)).error(f"--label names {shown(twice[0])} twice.")
+    label = {"label": ",".join(labels)} if labels else {}
+    each = _read(path, replace(request, named=label | request.named, separate=tuple(labels)))
     found = [examples.roles.get("label", "label") for examples in each]
-    if names:  # As they were given, but without the name of a file that holds them.
-        pairs = zip(names, found, strict=True)
+    if labels:  # As they were given, but without the name of a file that holds them.
+        pairs = zip(labels, found, strict=True)
         found = [given if folded(given) == folded(name) else name for given, name in pairs]
     return dict(zip(found, each, strict=True))
 
