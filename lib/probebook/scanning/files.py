@@ -12,6 +12,7 @@ from probebook.inputs.examples import Examples
 from probebook.inputs.limits import check_shape
 from probebook.inputs.places import InputError, Place
 from probebook.inputs.read import read_each
+from probebook.inputs.roles import Request
 from probebook.scanning.labels import Label, attempt
 from probebook.scanning.settings import ScanSettings
 from probebook.scanning.sources import Source, stored_source
@@ -53,10 +54,9 @@ def _read(
     s: ScanSettings, labels: Sequence[str], continuous: bool, others: Sequence[str] = ()
 ) -> dict[str, Examples]:
     assert s.file is not None
-    columns = s.text, s.group, s.split, (*s.ignore, *others)
-    return read_each(
-        s.file.expanduser(), labels, *columns, image=s.image, continuous=continuous, span=s.span
-    )
+    named = {"text": s.text, "image": s.image, "span": s.span, "group": s.group, "split": s.split}
+    request = Request.of(named, (*s.ignore, *others), continuous)
+    return read_each(s.file.expanduser(), labels, request)
 
 
 def file_features(settings: ScanSettings, examples: Examples) -> list[Source]:
