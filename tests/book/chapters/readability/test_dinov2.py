@@ -69,12 +69,12 @@ def test_the_design_uses_every_image_of_cifar10():
 
 
 def test_the_run_records_the_precision_that_was_really_used(honest):
-    from probebook.backbones.loading import locate
     from probebook.backbones.precision import has_bfloat16
+    from probebook.backbones.sources import find_source
 
     run = load_run(honest / NAME)
     precision = "bfloat16" if has_bfloat16("auto") else "float32"
-    revision = locate(run.config["settings"]["model"])[1]
+    revision = find_source(run.config["settings"]["model"]).revision
     assert run.config["model"] == {"revision": revision, "precision": precision}
     assert ((run.table("rounding.csv")["drift"] > 1e-6) == (precision == "bfloat16")).all()
 

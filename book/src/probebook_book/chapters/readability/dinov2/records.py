@@ -24,10 +24,11 @@ def open_run(settings: StudySettings, design: Design) -> ChapterRun | None:
         folder = book_root() / "data" / names.NAME
         return settings.with_steps(load_run(folder)) if folder.exists() else None
 
-    from probebook.backbones.loading import locate
     from probebook.backbones.precision import usable_precision
+    from probebook.backbones.sources import find_source
 
-    run, revision = new_run(names.KIND, asdict(design)), locate(design.model, design.revision)[1]
+    run = new_run(names.KIND, asdict(design))
+    revision = find_source(design.model, design.revision).revision
     run.config["model"] = {"revision": revision, "precision": usable_precision(design.precision)}
     run.config["data"] = {part: each.digest() for part, each in design.images.items()}
     return settings.with_steps(run)
