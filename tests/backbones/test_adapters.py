@@ -13,7 +13,8 @@ import transformers
 
 from probebook import extract
 from probebook.backbones.image_model import open_image_model
-from probebook.backbones.loading import ModelError, locate
+from probebook.backbones.loading import ModelError
+from probebook.backbones.sources import find_source
 from probebook.backbones.text_model import open_model
 from probebook.storage import sealed
 
@@ -171,14 +172,14 @@ def test_the_revision_covers_the_base_and_is_not_that_of_unadapted_features(base
     def of_files(folder):
         return sealed.key(files={file.name: sealed.file_digest(file) for file in folder.iterdir()})
 
-    assert locate(base)[1] == of_files(base)
+    assert find_source(base).revision == of_files(base)
     before, opened = extract(["good film"], folder, 8), open_model(folder)
     BARE.from_config(opened.config).save_pretrained(base)
     assert np.abs(extract(["good film"], folder, 8) - before).max() > 0.1
     with pytest.raises(ModelError, match="changed after it was opened"):
         opened.pretrained()
     shutil.copytree(base, folder, dirs_exist_ok=True)
-    assert locate(folder)[1] != of_files(folder)
+    assert find_source(folder).revision != of_files(folder)
 
 
 def test_without_peft_the_refusal_says_what_to_install(bases, train, monkeypatch):

@@ -13,7 +13,7 @@ import transformers
 from probebook import extract
 from probebook.backbones import extraction, sources
 from probebook.backbones.image_model import open_image_model
-from probebook.backbones.loading import ModelError, load_once, locate
+from probebook.backbones.loading import ModelError, load_once
 from probebook.backbones.reader import Reader
 from probebook.backbones.text_model import open_model
 
@@ -89,10 +89,10 @@ def test_weights_replaced_while_they_are_loaded_are_refused(folder, monkeypatch)
     [(transformers.AutoConfig, "config.json"), (transformers.AutoTokenizer, "tokenizer.json")],
 )
 def test_a_replaced_configuration_or_tokenizer_is_refused(folder, loader, file):
-    located = locate(folder)
+    source = sources.find_source(folder)
     edit(folder / file, version="other")
     with pytest.raises(ModelError, match=CHANGED):
-        load_once(loader, *located)
+        load_once(loader, source)
 
 
 def test_a_folder_that_is_gone_is_refused_but_a_log_may_grow(folder):

@@ -13,8 +13,9 @@ import transformers
 from PIL import Image
 
 from probebook.backbones.hooks import Inputs
-from probebook.backbones.loading import load_once, locate
+from probebook.backbones.loading import load_once
 from probebook.backbones.model import Model
+from probebook.backbones.sources import find_source
 from probebook.backbones.trial_cache import remembered
 
 
@@ -106,10 +107,11 @@ def open_image_model(
     revision: str | None = None,
 ) -> ImageModel:
     """Open a model in a folder, or on the Hugging Face Hub at a commit, branch or tag."""
-    name, revision = locate(model, revision)
-    config = copy.deepcopy(load_once(transformers.AutoConfig, name, revision))
-    processor = load_once(transformers.AutoImageProcessor, name, revision)
-    opened = ImageModel(name, revision, random_seed, safetensors_only, config, processor)
+    source = find_source(model, revision)
+    name, revision = source.name, source.revision
+    config = copy.deepcopy(load_once(transformers.AutoConfig, source))
+    processor = load_once(transformers.AutoImageProcessor, source)
+    opened = ImageModel(name, revision, source, random_seed, safetensors_only, config, processor)
     if hasattr(opened.config, "mask_ratio"):  # A masked autoencoder would hide random patches.
         opened.config.mask_ratio = 0.0
     return opened

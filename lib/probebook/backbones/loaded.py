@@ -12,6 +12,7 @@ import transformers
 from probebook.backbones import adapters, views
 from probebook.backbones.errors import ModelError
 from probebook.backbones.hooks import Inputs
+from probebook.backbones.sources import NO_FILES
 from probebook.backbones.text_model import TextModel, open_model
 
 
@@ -22,11 +23,6 @@ class LoadedModel(TextModel):
     cached = False
 
     given: Any = field(repr=False)
-
-    def __post_init__(self) -> None:
-        """It has no files to check."""
-        if self._encoder_class:
-            self.whole_config.is_encoder_decoder = True
 
     @cached_property
     def is_large(self) -> bool:
@@ -71,9 +67,6 @@ class LoadedModel(TextModel):
     def _view(self) -> Any:
         return views.view(self.given)
 
-    def _adapter_weights(self) -> adapters.Weights:
-        return {}
-
 
 def open_given(
     model: Any,
@@ -95,7 +88,8 @@ def open_given(
     config = copy.deepcopy(given.config)
     config.architectures = [kind.__name__ for kind in type(given).__mro__]
     name = f"loaded {type(given).__name__}"
-    return LoadedModel(name, "loaded", random_seed, False, config, tokenizer, given).checked()
+    opened = LoadedModel(name, "loaded", NO_FILES, random_seed, False, config, tokenizer, given)
+    return opened.checked()
 
 
 def transformers_model(model: Any) -> Any:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,9 +10,9 @@ from typing import Any
 import transformers
 
 from probebook.backbones.errors import ModelError as ModelError
-from probebook.backbones.errors import explaining as explaining
+from probebook.backbones.errors import explaining
 from probebook.backbones.own_code import refuse_own_code
-from probebook.backbones.sources import Source, find_source
+from probebook.backbones.sources import Source
 
 # What a loader loads, and the files by which an adapter brings its own in place of its base's.
 _PARTS = {
@@ -24,47 +23,27 @@ _PARTS = {
         ["preprocessor_config.json", "processor_config.json"],
     ),
 }
-_LOCATED: dict[tuple[str, str], Source] = {}
 
 
-def locate(model: str | Path, revision: str | None = None) -> tuple[str, str]:
-    """The model's name, and the commit that ``revision`` means. A folder's is its files' digest.
+@lru_cache(maxsize=4)
+def load_once(loader: Any, source: Source) -> Any:
+    """Call transformers' loader of a configuration, a tokenizer or an image processor.
 
-    An adapter's ends in that of its base.
+    These are kept, as they take longer to load than a few cached features.
     """
-    if not isinstance(model, str | PathLike):
-        raise ValueError(f"model must be a name or a folder here, not a {type(model).__name__}.")
-    source = find_source(model, revision)
-    _LOCATED[source.name, source.revision] = source
-    return source.name, source.revision
-
-
-def source_of(name: str, revision: str) -> Source:
-    """The files for which ``locate`` gave this name and revision."""
-    return _LOCATED[name, revision]
-
-
-def load(loader: Any, name: str, revision: str, **options: Any) -> Any:
-    """Call transformers' loader of a configuration, a tokenizer or an image processor."""
-    source = source_of(name, revision)
+    options = {}
     part, files = _PARTS[loader.__name__]
     if source.base and part == "network":
         refuse_own_code(source.base, part)
     if source.base and not source.file(*files):
         source = source.base
     elif source.base and part == "tokenizer":
-        options["config"] = load_once(transformers.AutoConfig, name, revision)
+        options["config"] = load_once(transformers.AutoConfig, source)
     with source.unchanged(), explaining(source.name):
         refuse_own_code(source, part)
         return loader.from_pretrained(
             source.name, revision=source.commit, trust_remote_code=False, **options
         )
-
-
-@lru_cache(maxsize=4)
-def load_once(loader: Any, name: str, revision: str) -> Any:
-    """For configurations and tokenizers, which take longer to load than a few cached features."""
-    return load(loader, name, revision)
 
 
 def load_network(loader: Any, source: Source, **options: Any) -> tuple[Any, dict[str, Any]]:

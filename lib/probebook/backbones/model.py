@@ -21,7 +21,7 @@ from probebook.backbones import adapters, large, views
 from probebook.backbones.errors import ModelError, explaining
 from probebook.backbones.forward import ForwardPass
 from probebook.backbones.hooks import Inputs
-from probebook.backbones.loading import load_network, source_of
+from probebook.backbones.loading import load_network
 from probebook.backbones.precision import has_bfloat16
 from probebook.backbones.sites import TRIAL_FAILURES
 from probebook.backbones.sources import Source
@@ -54,22 +54,21 @@ class Model(ABC):
 
     name: str
     revision: str
+    source: Source = field(repr=False)
     random_seed: int | None
     safetensors_only: bool
     whole_config: Any
     _passes: dict[tuple, ForwardPass] = field(init=False, default_factory=dict, repr=False)
-    _source: Source = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         """Refuse a model here, since cached features are read without its weights."""
-        source = self._source = source_of(self.name, self.revision)
         if self._encoder_class:
             self.whole_config.is_encoder_decoder = True
-        if source.adapter is not None:
-            adapters.check_adapter(source)
-            if source.adapter.get("task_type") == "SEQ_CLS":
+        if self.source.adapter is not None:
+            adapters.check_adapter(self.source)
+            if self.source.adapter.get("task_type") == "SEQ_CLS":
                 adapters.describe_classifier(self.whole_config, self._adapter_weights())
-        elif adapters.adapter_names(adapters.stored_names(source.folder)):
+        elif adapters.adapter_names(adapters.stored_names(self.source.folder)):
             self.pretrained()  # Only loading shows whether the architecture has a use for them.
 
     @property
@@ -105,7 +104,7 @@ class Model(ABC):
     def weights_digest(self) -> str:
         """The SHA-256 of all parameters. Those of a large, untrained model need not be drawn."""
         if self.random_seed is None:
-            return _digest(self.frozen if self._source.adapter is None else self.network)
+            return _digest(self.frozen if self.source.adapter is None else self.network)
         if (key := (self.reads, self.revision, self.random_seed)) not in _DIGESTS:
             versions = [torch.__version__, transformers.__version__]
             _DIGESTS[key] = (
@@ -164,7 +163,7 @@ class Model(ABC):
         It does not refer to the model, whose passes hold it: a cycle would keep the weights alive.
         """
         reads_files = self.cached and self.random_seed is None and self.is_large
-        return (self._source.base or self._source).unchanged if reads_files else nullcontext
+        return (self.source.base or self.source).unchanged if reads_files else nullcontext
 
     def release(self) -> None:
         """Let go of the weights. They are loaded again if they are needed."""
@@ -238,9 +237,9 @@ class Model(ABC):
         return next((getattr(transformers, name) for name in names), None)
 
     def _adapter_weights(self) -> adapters.Weights:
-        if self._source.adapter is None:
+        if self.source.adapter is None:
             return {}
-        return adapters.read_adapter(self._source, self.safetensors_only)
+        return adapters.read_adapter(self.source, self.safetensors_only)
 
     def _outline(self, loader: Any) -> Any:
         """The architecture without any weights."""
@@ -273,7 +272,7 @@ class Model(ABC):
         """
         let_go()
         adapter, unused = self._adapter_weights(), self._unused(loader)
-        stored = not in_memory and self.is_large and adapters.can_stay_apart(self._source, adapter)
+        stored = not in_memory and self.is_large and adapters.can_stay_apart(self.source, adapter)
         with _quietly():
             network, report = self._load(loader, stored)
         if stray := adapters.adapter_names(report["unexpected_keys"]):
@@ -286,8 +285,8 @@ class Model(ABC):
         if missing := sorted(name for name in lacking if not unused(name)):
             lacks = "no such head: it has no weights" if loader else "no weights"
             raise ModelError(f"model {self.name!r} has {lacks} for {', '.join(missing[:3])}.")
-        if self._source.adapter is not None:
-            adapters.merge_adapter(network, self._source, adapter, unused)
+        if self.source.adapter is not None:
+            adapters.merge_adapter(network, self.source, adapter, unused)
         return network
 
     def _unused(self, loader: Any) -> Callable[[str], bool]:
@@ -308,7 +307,7 @@ class Model(ABC):
                 return large.assemble(kind, config, large.checkpoint_weights(files))
         return load_network(
             kind or loader or self._loader,
-            self._source,
+            self.source,
             config=config,
             dtype=torch.float32,
             use_safetensors=self.safetensors_only or None,
@@ -319,7 +318,7 @@ class Model(ABC):
         special = "quantization_config", "transformers_weights"
         if any(getattr(self.whole_config, name, None) for name in special):
             return []
-        files = (self._source.base or self._source).weight_files()
+        files = (self.source.base or self.source).weight_files()
         pickles = [file for file in files if file.suffix == ".bin"]
         if pickles and (self.safetensors_only or not all(map(zipfile.is_zipfile, pickles))):
             return []

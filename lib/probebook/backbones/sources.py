@@ -1,10 +1,11 @@
 """Which files make up a model, in a folder or on the Hub, and the revision that names them."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +60,8 @@ class Source:
     name: str
     folder: Path
     commit: str | None
-    digests: dict[str, str]
-    adapter: dict[str, Any] | None = None
+    digests: dict[str, str] = field(hash=False)
+    adapter: dict[str, Any] | None = field(default=None, hash=False)
     base: "Source | None" = None
 
     @property
@@ -132,8 +133,13 @@ class Source:
         )
 
 
+NO_FILES = Source("", Path(os.devnull), None, {})  # of a model that is already in memory
+
+
 def find_source(model: str | Path, revision: str | None = None) -> Source:
     """The model's files as they are. ``revision`` may be one that a ``Source`` on the Hub gave."""
+    if not isinstance(model, str | os.PathLike):
+        raise ValueError(f"model must be a name or a folder here, not a {type(model).__name__}.")
     own_revision, _, base_revision = (revision or "").partition("+")
     if len(own_revision) != 40:  # A tag may have a plus sign of its own.
         own_revision, base_revision = revision or "", ""

@@ -15,11 +15,12 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from probebook.backbones.forward import ForwardPass
 from probebook.backbones.hooks import Inputs, Point, States, visiting
-from probebook.backbones.loading import ModelError, load_once, locate
+from probebook.backbones.loading import ModelError, load_once
 from probebook.backbones.long_texts import enough_tokens, surplus
 from probebook.backbones.model import Model
 from probebook.backbones.recipe import first_layer
 from probebook.backbones.sites import TRIAL_FAILURES
+from probebook.backbones.sources import find_source
 from probebook.backbones.trial_cache import remembered
 from probebook.sentences import Span
 
@@ -331,9 +332,11 @@ def open_model(
     revision: str | None = None,
 ) -> TextModel:
     """Open a model in a folder, or on the Hugging Face Hub at a commit, branch or tag."""
-    name, revision = locate(model, revision)
-    config = copy.deepcopy(load_once(transformers.AutoConfig, name, revision))
-    tokenizer = load_once(transformers.AutoTokenizer, name, revision)
+    source = find_source(model, revision)
+    name, revision = source.name, source.revision
+    config = copy.deepcopy(load_once(transformers.AutoConfig, source))
+    tokenizer = load_once(transformers.AutoTokenizer, source)
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
         raise ModelError(f"model {name!r} has no vocabulary: save its tokenizer beside it.")
-    return TextModel(name, revision, random_seed, safetensors_only, config, tokenizer).checked()
+    opened = TextModel(name, revision, source, random_seed, safetensors_only, config, tokenizer)
+    return opened.checked()
