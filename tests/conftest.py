@@ -194,7 +194,7 @@ def dask_processes(tmp_path_factory):
 
 @pytest.fixture
 def cluster(dask_processes, monkeypatch):
-    monkeypatch.setattr("probebook.backbones.extraction.SHARD_SIZE", 10)
+    monkeypatch.setattr("probebook.backbones.resumption.SHARD_SIZE", 10)
     dask_processes.fill()
     return dask_processes
 

@@ -24,7 +24,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from typer.testing import CliRunner
 
 from probebook import extract, extract_images, extract_words, parallel, select_probe
-from probebook.backbones import extraction
+from probebook.backbones import extraction, resumption
 from probebook.backbones.feature_cache import FeatureCache
 from probebook.backbones.precision import has_bfloat16, usable_precision
 from probebook.backbones.reader import Reader
@@ -225,7 +225,7 @@ def test_two_runs_that_share_a_cache_leave_it_sound(cluster, tiny_models, tmp_pa
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("PROBEBOOK_CACHE", str(tmp_path / "cache"))
-            patch.setattr(extraction, "SHARD_SIZE", 10)
+            patch.setattr(resumption, "SHARD_SIZE", 10)
             patch.setattr(extraction, "compute_shard", in_step)
             return extraction.extract(TEXTS, model, 16)
 

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from probebook import extract
-from probebook.backbones import extraction
+from probebook.backbones import extraction, resumption
 from probebook.backbones.model import let_go
 from probebook.backbones.reader import Reader
 from probebook.backbones.text_model import ModelError, open_model
@@ -38,7 +38,7 @@ def model(tiny_models):
 def computed(monkeypatch):
     """The texts of each shard that is computed, with three texts to a shard."""
     calls, original = [], extraction.compute_shard
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 3)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 3)
     monkeypatch.setattr(
         extraction, "compute_shard", lambda t, *rest: calls.append(t) or original(t, *rest)
     )
@@ -120,7 +120,7 @@ def test_last_token_pooling_keeps_the_ends_and_the_special_tokens(tiny_models, a
 
 def test_more_shards_than_files_may_be_open(model, monkeypatch, request):
     resource = pytest.importorskip("resource")
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 1)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 1)
     texts = [" ".join(words) for words in product(WORDS, repeat=3)][:150]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     request.addfinalizer(partial(resource.setrlimit, resource.RLIMIT_NOFILE, limits))
@@ -130,7 +130,7 @@ def test_more_shards_than_files_may_be_open(model, monkeypatch, request):
     first = extract(texts, model, 20, layers=[0])
     monkeypatch.setattr(extraction, "compute_shard", None)
     assert (extract(texts, model, 20, layers=[0]) == first).all()
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 500)  # One shard, copied from all the others.
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 500)  # One shard, copied from all the others.
     assert (extract(texts, model, 20, layers=[0]) == first).all()
 
 

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from probebook import extract
-from probebook.backbones import extraction, sources
+from probebook.backbones import extraction, resumption, sources
 from probebook.backbones.image_model import open_image_model
 from probebook.backbones.loading import ModelError, load_once
 from probebook.backbones.reader import Reader
@@ -66,7 +66,7 @@ def test_weights_replaced_during_a_run_change_nothing(folder, tiny_models, pickl
         file.write_bytes(bytes(file.stat().st_size))
         return records
 
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 1)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 1)
     monkeypatch.setattr(extraction, "compute_shard", compute_and_overwrite)
     np.testing.assert_allclose(extract(TEXTS, folder, 8), expected, atol=1e-6)
     assert not any(file.read_bytes())

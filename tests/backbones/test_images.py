@@ -5,7 +5,7 @@ import transformers
 from PIL import ExifTags, Image
 
 from probebook import extract_images
-from probebook.backbones import extraction, images
+from probebook.backbones import images, resumption
 from probebook.backbones.loading import ModelError
 from probebook.backbones.pictures import check_images
 
@@ -90,7 +90,7 @@ def test_a_real_model_gives_its_class_tokens():
 
 def test_an_image_is_known_by_its_content_and_a_stopped_run_resumes(vision, tmp_path, monkeypatch):
     folder, calls, compute = vision("vit"), [], images.compute_images
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 2)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 2)
     monkeypatch.setattr(
         images, "compute_images", lambda new, *rest: calls.append(len(new)) or compute(new, *rest)
     )

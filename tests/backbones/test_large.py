@@ -13,7 +13,16 @@ import transformers
 
 from probebook import extract, extract_images, extract_tokens, extract_words, intervene, steer
 from probebook.auditing.features.encoder import Encoder
-from probebook.backbones import extraction, feature_cache, large, model, precision, stored, views
+from probebook.backbones import (
+    extraction,
+    feature_cache,
+    large,
+    model,
+    precision,
+    resumption,
+    stored,
+    views,
+)
 from probebook.backbones.loading import ModelError
 from probebook.backbones.reader import Reader
 from probebook.backbones.recipe import LATEST_RULES, Recipe
@@ -126,7 +135,7 @@ def test_files_that_change_during_a_run_are_refused(saved, as_large, monkeypatch
         file.write_bytes(file.read_bytes()[:-2] + b"\1\1")
         return records
 
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 2)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 2)
     monkeypatch.setattr(extraction, "compute_shard", compute_and_overwrite)
     with pytest.raises(ModelError, match="changed after it was opened"):
         as_large(extract, TEXTS, folder)

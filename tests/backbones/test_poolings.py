@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from probebook import extract
-from probebook.backbones import extraction, feature_cache
+from probebook.backbones import extraction, feature_cache, resumption
 from probebook.storage.locations import cache_folder
 
 SHORT = ["good film", "the worst movie", "good film", "bad", "not good", "the worst movie"]
@@ -24,7 +24,7 @@ def embed(tiny_models):
 def computed(monkeypatch):
     """The texts that the model reads, in shards of three."""
     texts, compute = [], extraction.compute_shard
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 3)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 3)
     monkeypatch.setattr(
         extraction, "compute_shard", lambda t, *r: texts.extend(t) or compute(t, *r)
     )

@@ -8,7 +8,7 @@ import transformers
 from tokenizers import models, normalizers, pre_tokenizers, processors, trainers
 
 from probebook import extract, extract_words
-from probebook.backbones import extraction, words
+from probebook.backbones import resumption, words
 from probebook.backbones.text_model import open_model
 from probebook.sentences import WordsInText, find_spans
 
@@ -126,7 +126,7 @@ def test_a_sentence_is_computed_once_and_a_stopped_run_resumes(tiny_models, monk
             raise KeyboardInterrupt
         return compute(sentences, *rest)
 
-    monkeypatch.setattr(extraction, "SHARD_SIZE", 2)
+    monkeypatch.setattr(resumption, "SHARD_SIZE", 2)
     monkeypatch.setattr(words, "compute_words", counted)
     with pytest.raises(KeyboardInterrupt):
         extract_words([a, b, c], model)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from probebook.backbones import resumption
 from probebook.backbones.feature_cache import Wanted, open_cache
 from probebook.backbones.loaded import open_given
 from probebook.backbones.model import reusing
@@ -19,7 +20,6 @@ from probebook.backbones.resumption import check_layers, progress_bar, through_c
 from probebook.backbones.shards import compute_passages, compute_shard
 from probebook.backbones.unknown_script import check_script
 
-SHARD_SIZE = 500
 # The features by their pooling, and which of the texts were cut short.
 _Pooled = tuple[dict[str, np.ndarray], np.ndarray]
 
@@ -190,7 +190,7 @@ def _work(texts: Sequence[Text], reader: Reader, spans: Any) -> _Work:
 
 def _cached(work: _Work, reader: Reader, wanted: Wanted) -> Features:
     cache = open_cache(reader, work.names, wanted, len(work.names), len(POOLINGS), **work.reading)
-    return through_cache(cache, work.examples, work.compute, unit="text", shard_size=SHARD_SIZE)
+    return through_cache(cache, work.examples, work.compute, unit="text")
 
 
 def _from_the_cache(work: _Work, reader: Reader, poolings: list[str], layers: list[int]) -> _Pooled:
@@ -202,16 +202,17 @@ def _from_the_cache(work: _Work, reader: Reader, poolings: list[str], layers: li
 
 
 def _past_the_cache(work: _Work, reader: Reader, poolings: list[str], layers: list[int]) -> _Pooled:
+    size = resumption.SHARD_SIZE
     named = dict(zip(work.names, work.examples, strict=True))
     numbers = {name: number for number, name in enumerate(named)}
-    shards, places = np.divmod([numbers[name] for name in work.names], SHARD_SIZE)
+    shards, places = np.divmod([numbers[name] for name in work.names], size)
     kept = Kept(tuple(sorted(set(layers))), poolings[0] if len(poolings) == 1 else None)
     shape = len(places), len(layers), reader.width
     found = {each: np.empty(shape, np.float32) for each in poolings}
     distinct, cut = list(named.values()), np.zeros(len(places), bool)
     with progress_bar(len(distinct), "text") as bar:
-        for start in range(0, len(distinct), SHARD_SIZE):
-            shard, rows = distinct[start : start + SHARD_SIZE], shards == start // SHARD_SIZE
+        for start in range(0, len(distinct), size):
+            shard, rows = distinct[start : start + size], shards == start // size
             records = work.compute(shard, replace(reader, kept=kept), kept.depth, bar.update)
             cut[rows] = (records["length"] > records["tokens"])[places[rows]]
             for each, Z in found.items():

@@ -10,7 +10,6 @@ import joblib
 import numpy as np
 import torch
 
-from probebook.backbones import extraction
 from probebook.backbones.feature_cache import Wanted, open_cache
 from probebook.backbones.hooks import Inputs, States
 from probebook.backbones.image_model import ImageModel, open_image_model
@@ -98,15 +97,10 @@ def encode_images(images: Iterable[ImageLike], reader: Reader, wanted: Wanted = 
     with _decoders() as threads:
         digests = dict(zip(distinct, threads.map(Picture.digest, distinct.values()), strict=True))
     names = [digests[id(each.source)] for each in pictures]
-    return through_cache(
-        open_cache(
-            reader, names, wanted, len(names), len(IMAGE_POOLINGS), images=model.preprocessing
-        ),
-        pictures,
-        compute_images,
-        unit="image",
-        shard_size=extraction.SHARD_SIZE,
+    cache = open_cache(
+        reader, names, wanted, len(names), len(IMAGE_POOLINGS), images=model.preprocessing
     )
+    return through_cache(cache, pictures, compute_images, unit="image")
 
 
 def compute_images(

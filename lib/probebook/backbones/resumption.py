@@ -16,6 +16,8 @@ from probebook.backbones.records import Features
 from probebook.backbones.shards import ModelName, on_worker
 from probebook.parallel import parallel_map
 
+SHARD_SIZE = 500
+
 
 def check_layers(model: Model, layers: Sequence[int] | None, site: str = "residual") -> list[int]:
     """``layers`` as numbers from 0, if the site has them all. Negative ones count from the end."""
@@ -40,7 +42,6 @@ def through_cache(
     compute: Callable[..., np.ndarray],
     *,
     unit: str,
-    shard_size: int,
     rows_of: Callable[[Any], int] = lambda _: 1,
 ) -> Features:
     """The features of the ``examples`` that the cache names. Those of one name are computed once.
@@ -49,16 +50,13 @@ def through_cache(
     """
     names = cache.names
     named = dict(zip(names, examples, strict=True))
-    chunks = [names[i : i + shard_size] for i in range(0, len(names), shard_size)]
+    chunks = [names[i : i + SHARD_SIZE] for i in range(0, len(names), SHARD_SIZE)]
     rows = {name: rows_of(example) for name, example in named.items()}
     files = [cache.shard(chunk, [rows[name] for name in chunk]) for chunk in chunks]
     work = _new([[] if file else chunk for chunk, file in zip(chunks, files, strict=True)], cache)
     total, stored = sum(map(len, work)), []
-    reader, depth, shards = (
-        cache.reader,
-        cache.kept.depth,
-        ([named[n] for n in w] for w in work if w),
-    )
+    reader, depth = cache.reader, cache.kept.depth
+    shards = ([named[name] for name in new] for new in work if new)
     scheduler = reader.scheduler
     with progress_bar(total, unit) as bar:
         given: tuple[Any, ...] = reader, depth, bar.update

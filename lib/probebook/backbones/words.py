@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from probebook.backbones import extraction
 from probebook.backbones.batches import pass_tokens
 from probebook.backbones.feature_cache import Wanted, open_cache
 from probebook.backbones.reader import Reader
@@ -101,7 +100,6 @@ def encode_words(
         tokenized(checked, model, prefix),
         compute_words,
         unit="sentence",
-        shard_size=extraction.SHARD_SIZE,
         rows_of=lambda sentence: len(sentence.pieces),
     )
 
