@@ -244,7 +244,7 @@ def test_a_shallow_pass_runs_no_deeper_block(tiny_models, architecture, depth):
             lambda _, args, __, number=number: seen.add((number, args[0].shape[1]))
         )
     reader = Reader.of(opened, "cpu", 50, max_length=20)
-    ours = extraction.encode(TEXTS, reader, depth).select("mean", range(depth))
+    ours = extraction.encode(TEXTS, reader, range(depth)).select("mean", range(depth))
     assert {number for number, length in seen if length == 20} == set(range(depth - 1))
     states = one_at_a_time(tiny_models[architecture], TEXTS, 20)
     np.testing.assert_allclose(ours, [each[:depth].mean(axis=1) for each in states], atol=1e-4)

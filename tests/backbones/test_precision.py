@@ -34,8 +34,9 @@ def test_bfloat16_has_its_own_cache_entries_and_leaves_float32_exact(
     capable, tiny_models, architecture, monkeypatch, tmp_path
 ):
     def encode(opened, name):
-        features = extraction.encode(TEXTS[:20], Reader.of(opened, "cpu", precision=name))
-        assert features.precision == name
+        reader = Reader.of(opened, "cpu", precision=name)
+        features = extraction.encode(TEXTS[:20], reader)
+        assert reader.recipe.precision == name
         return features.select("mean", range(3))
 
     opened = open_model(tiny_models[architecture])
@@ -131,7 +132,7 @@ def test_a_processor_without_bfloat16_says_so_and_computes_in_float32(tiny_model
     with pytest.warns(UserWarning, match=r"no bfloat16 instructions.*Computing in float32"):
         reader = Reader.of(opened, "cpu", precision="bfloat16")
     features = extraction.encode(TEXTS[:5], reader)
-    assert features.precision == "float32"
+    assert reader.recipe.precision == "float32"
     assert features.files == extraction.encode(TEXTS[:5], Reader.of(opened, "cpu")).files
     rounded = replace(reader, recipe=replace(reader.recipe, precision="bfloat16"))
     with pytest.raises(model.ModelError, match="A worker without bfloat16 instructions"):

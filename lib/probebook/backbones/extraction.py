@@ -155,7 +155,7 @@ def extract(  # type: ignore[misc]
 def encode(
     texts: Iterable[Any], reader: Reader, wanted: Wanted = None, spans: Any = None
 ) -> Features:
-    """Compute what the cache lacks of the ``wanted`` layers, or of all before that depth."""
+    """Compute what the cache lacks of the ``wanted`` layers, by default of all."""
     return _cached(_work(check_texts(texts), reader, spans), reader, wanted)
 
 

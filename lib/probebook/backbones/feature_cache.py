@@ -28,7 +28,7 @@ _MOST_OPEN_FILES = 16
 # records together do. That is all of BERT-base for 50,000 texts, or four layers of width 4,096.
 CHEAP_RECORD = 2**14
 CHEAP_IN_ALL = 2**31
-Wanted = Sequence[int] | int | None
+Wanted = Sequence[int] | None
 
 
 def open_cache(
@@ -58,12 +58,11 @@ def _keeping(reader: Reader, wanted: Wanted, records: int, poolings: int) -> Rea
     """The reader, told what to keep of so many records, which can have so many poolings.
 
     It keeps the ``wanted`` layers in its own pooling. While that is cheap, and unless it is
-    ``frugal``, it keeps their other poolings, and then the layers before them too. A number is a
-    depth, before which all is wanted.
+    ``frugal``, it keeps their other poolings, and then the layers before them too. By default all
+    layers are wanted.
     """
-    reader = replace(reader, kept=None)
-    if wanted is None or isinstance(wanted, int):
-        return replace(reader, kept=reader.keeps(wanted or reader.model.layer_count))
+    if wanted is None:
+        return replace(reader, kept=reader.keeps(reader.model.layer_count))
     layers = tuple(sorted(set(wanted)))
     for kept in () if reader.frugal else (reader.keeps(layers[-1] + 1), Kept(layers)):
         values = len(kept.layers) * reader.width

@@ -88,7 +88,7 @@ def extract_images(
 
 
 def encode_images(images: Iterable[ImageLike], reader: Reader, wanted: Wanted = None) -> Features:
-    """Compute what the cache lacks of the ``wanted`` layers, or of all before that depth."""
+    """Compute what the cache lacks of the ``wanted`` layers, by default of all."""
     pictures, recipe, model = check_images(images), reader.recipe, reader.model
     bits = 16 if recipe.verbatim else int(recipe.bits or common_bits(pictures) or 16)
     pictures = [replace(each, bits=bits, heeds_white=not recipe.verbatim) for each in pictures]

@@ -46,7 +46,7 @@ class Kept:
 
 @dataclass(frozen=True)
 class Features:
-    """Files of records, what each has ``kept``, and the ``precision`` they were computed in.
+    """Files of records, and what each has ``kept``.
 
     A record has ``pooled`` (poolings, layers, width), and its share of the ``seconds`` that its
     shard took. A text's also has the ``tokens`` that the model read, and its full ``length``,
@@ -55,7 +55,6 @@ class Features:
 
     files: tuple[Path, ...]
     kept: tuple[Kept, ...]
-    precision: str
 
     @property
     def shards(self) -> Iterator[np.ndarray]:

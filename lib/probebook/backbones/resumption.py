@@ -75,7 +75,7 @@ def through_cache(
                     file = cache.store(chunk, list(map(len, parts)), np.concatenate(parts))
                     bar.update(len(new) if scheduler else 0)
                 stored.append(file)
-    return Features(tuple(stored), tuple(map(cache.kept_in, stored)), reader.recipe.precision)
+    return Features(tuple(stored), tuple(map(cache.kept_in, stored)))
 
 
 def _new(chunks: list[Sequence[str]], cache: FeatureCache) -> list[list[str]]:

@@ -131,14 +131,8 @@ def extract_tokens(
         site=site,
         tokens=picked,
     )
-    return encode_tokens(texts, reader, check_layers(opened, layers, site), spans)
-
-
-def encode_tokens(
-    texts: Iterable[Any], reader: Reader, layers: list[int], spans: Any = None
-) -> TokenFeatures:
-    """The states at these ``layers`` of the tokens that the reader's recipe would pool."""
-    found, model = passages(check_texts(texts), reader, spans), reader.model
+    layers = check_layers(opened, layers, site)
+    found = passages(check_texts(texts), reader, spans)
     kept = Kept(tuple(sorted(set(layers))))
     reader, places = replace(reader, kept=kept), [kept.layers.index(layer) for layer in layers]
     features: dict[int, np.ndarray] = {}
@@ -151,11 +145,11 @@ def encode_tokens(
         pass_tokens([each.ids for each in found], read, reader, kept.depth, bar.update)
     return TokenFeatures(
         [each.text for each in found],
-        [_readable(each, model.tokenizer) for each in found],
+        [_readable(each, opened.tokenizer) for each in found],
         [features[row] for row in range(len(found))],
         [each.offsets[each.chosen] for each in found if each.offsets is not None] or None,
         layers,
-        model.layer_count,
+        opened.layer_count,
     )
 
 

@@ -86,7 +86,7 @@ def extract_words(
 def encode_words(
     sentences: Iterable[Sequence[str]], reader: Reader, wanted: Wanted = None
 ) -> Features:
-    """Compute what the cache lacks of the ``wanted`` layers, or of all before that depth."""
+    """Compute what the cache lacks of the ``wanted`` layers, by default of all."""
     model = reader.model
     if reader.recipe.verbatim:
         plain = (list(each) if isinstance(each, WordsInText) else each for each in sentences)
