@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score
 from probebook import audit_file
 from probebook.auditing.controls import subsample
 from probebook.auditing.features.encoder import Encoder
+from probebook.auditing.features.recipe import pick_examples
 from probebook.auditing.splits.folds import make_plan
 from probebook.inputs.examples import check_examples
 from probebook.storage.runs import load_run
@@ -53,7 +54,7 @@ def test_words_are_drawn_by_sentence_and_keep_their_places():
     examples = check_examples(Z, Y % 2, positions // 9)
     examples = replace(examples, Z=None, sentences=sentences, positions=positions)
     rows = sampled(examples)[1]
-    picked = subsample.pick_examples(examples, rows)
+    picked = pick_examples(examples, rows)
     words = np.concatenate(picked.sentences)[picked.positions]
     assert (words == np.concatenate(sentences)[positions[rows]]).all()
     assert len(picked.sentences) < 120

@@ -11,8 +11,9 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.class_weight import compute_sample_weight
 
-from probebook.auditing.controls.subsample import pick_examples, subsample
+from probebook.auditing.controls.subsample import subsample
 from probebook.auditing.features.layers import Material
+from probebook.auditing.features.recipe import pick_examples
 from probebook.auditing.fitting.crossfit import OVERALL, CrossFit, cross_fit
 from probebook.auditing.fitting.workers import Workers
 from probebook.auditing.scores import scorer_of

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from probebook.auditing.features.recipe import sentence_numbers
 from probebook.auditing.splits.folds import Plan, check_scorable
 from probebook.inputs.examples import Examples
 from probebook.inputs.places import InputError
@@ -25,9 +26,9 @@ def subsample(examples: Examples, plan: Plan, seed: int) -> tuple[np.ndarray, Pl
     parts = [part for fold in plan.folds for part in (fold.fit, fold.validation, fold.test)]
     roles = [np.isin(np.arange(n), part) for part in (*parts, plan.scored)]
     # A model reads whole sentences, so the words of one are drawn together.
-    sources = (
-        np.arange(n) if examples.sentences is None else _sentences(examples)[examples.positions]
-    )
+    sources = np.arange(n)
+    if examples.sentences is not None:
+        sources = sentence_numbers(examples)[examples.positions]
     luck = np.random.default_rng([seed, 3]).random(sources.max() + 1)[sources]
     cells = pd.Series(luck).groupby([plan.codes, *roles])
     turns, counts = cells.rank(method="first") - 1, cells.transform("size")
@@ -38,27 +39,6 @@ def subsample(examples: Examples, plan: Plan, seed: int) -> tuple[np.ndarray, Pl
     except InputError:
         return np.arange(n), plan
     return rows, part
-
-
-def pick_examples(examples: Examples, rows: np.ndarray) -> Examples:
-    """The inputs of some rows, for a model to read. Labels and all else are left as they are."""
-    if examples.images is not None:
-        return replace(examples, images=[examples.images[row] for row in rows])
-    if examples.texts is not None:
-        spans = None if examples.spans is None else examples.spans[rows]
-        return replace(examples, texts=[examples.texts[row] for row in rows], spans=spans)
-    assert examples.sentences is not None and examples.positions is not None
-    sentence_of, words = _sentences(examples), examples.positions[rows]
-    needed = np.unique(sentence_of[words])
-    positions = np.searchsorted(np.flatnonzero(np.isin(sentence_of, needed)), words)
-    sentences = [examples.sentences[number] for number in needed]
-    return replace(examples, sentences=sentences, positions=positions)
-
-
-def _sentences(examples: Examples) -> np.ndarray:
-    """For each word of all the sentences, the number of its own."""
-    lengths = [len(words) for words in examples.sentences or ()]
-    return np.repeat(np.arange(len(lengths)), lengths)
 
 
 def _restricted(plan: Plan, rows: np.ndarray) -> Plan:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from probebook.auditing.features.recipe import pick_examples
 from probebook.auditing.probe import Probe
 from probebook.inputs.examples import Examples
 from probebook.inputs.stacks import Stack
@@ -18,7 +19,7 @@ def batches(examples: Examples, probe: Probe) -> Iterator[tuple[slice, Examples]
     size = min(MOST_EXAMPLES, MOST_ANSWERS // len(probe.coef))
     if not isinstance(Z := examples.Z, Stack):
         for start in range(0, len(examples.ids), size):
-            rows = slice(start, start + size)
+            rows = slice(start, min(start + size, len(examples.ids)))
             yield rows, _part(examples, rows, None if Z is None else Z[rows])
         return
     first, has_all = 0, Z.shape[1] == probe.layout.layer_count
@@ -30,20 +31,4 @@ def batches(examples: Examples, probe: Probe) -> Iterator[tuple[slice, Examples]
 
 
 def _part(examples: Examples, rows: slice, Z: np.ndarray | None) -> Examples:
-    part = replace(
-        examples,
-        Z=Z,
-        ids=examples.ids[rows],
-        texts=examples.texts and examples.texts[rows],
-        spans=None if examples.spans is None else examples.spans[rows],
-        images=examples.images and examples.images[rows],
-        rows=None,
-        digest=None,
-    )
-    if examples.sentences is None or examples.positions is None:
-        return part
-    # A word needs its whole sentence.
-    positions, starts = examples.positions[rows], np.cumsum([0, *map(len, examples.sentences)])
-    first, last = np.searchsorted(starts, positions[[0, -1]], side="right") - 1
-    sentences = examples.sentences[first : last + 1]
-    return replace(part, sentences=sentences, positions=positions - starts[first])
+    return replace(pick_examples(examples, np.arange(rows.start, rows.stop)), Z=Z)

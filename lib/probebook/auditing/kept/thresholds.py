@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from probebook.auditing.features.recipe import sentence_numbers
 from probebook.auditing.kept import reading
 from probebook.auditing.kept.additions import adding_to
 from probebook.auditing.kept.batches import batches
@@ -118,8 +119,7 @@ def on_file(
         for examples in reading.pieces(probe, file, request, notes):
             if examples.sentences and examples.positions is not None:
                 # The words of a sentence are not independent.
-                ends = np.cumsum([len(words) for words in examples.sentences])
-                examples = replace(examples, groups=ends.searchsorted(examples.positions, "right"))
+                examples = replace(examples, groups=sentence_numbers(examples)[examples.positions])
             if given.get("group") and examples.groups is None:
                 raise InputError(f"it has no column {shown(given['group'])} for the groups.")
             yield examples
