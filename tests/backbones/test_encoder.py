@@ -8,6 +8,7 @@ import pytest
 
 from probebook import extract
 from probebook.auditing.features.encoder import Encoder
+from probebook.backbones.passages import passages
 from probebook.backbones.recipe import LATEST_RULES, Recipe
 from probebook.inputs.examples import check_examples
 from probebook.inputs.places import InputError
@@ -35,7 +36,8 @@ def test_a_role_at_the_heads(recipe):
     Z, cut_short = encoder.encode(CHATS, [2])
     assert (Z.shape, cut_short) == ((1, 1, 24), 0)
     assert (encoder.by_head(Z) == extract(CHATS, recipe.model, layers=[2], **how)).all()
-    assert encoder.tokens(CHATS) == encoder.model.tokenizer.apply_chat_template(CHATS).input_ids
+    tokens = [each.ids for each in passages(CHATS, encoder)]
+    assert tokens == encoder.model.tokenizer.apply_chat_template(CHATS).input_ids
     with pytest.raises(InputError, match="among 1 to 2"):
         encoder.encode(CHATS, [0])
     with pytest.raises(InputError, match="take no spans"):

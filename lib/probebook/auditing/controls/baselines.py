@@ -105,11 +105,11 @@ def _counted_tokens(encoder: "Encoder", examples: Examples) -> list[list[list[in
     Counting the whole text would hide which part is meant, and counting the part alone would hide
     its context. A decoder's states know nothing of later tokens, so neither may the baseline.
     """
-    if encoder.recipe.tokens is None:
-        return [encoder.tokens(examples.texts or [])]
     from probebook.backbones.passages import passages
 
     found = passages(examples.texts or [], encoder, examples.spans)
+    if encoder.recipe.tokens is None:
+        return [[each.ids for each in found]]
     pooled = [[each.ids[position] for position in each.chosen] for each in found]
     causal = encoder.model.is_causal
     return [pooled, [each.ids[: each.chosen[-1] + 1] if causal else each.ids for each in found]]

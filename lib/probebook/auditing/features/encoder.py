@@ -11,7 +11,6 @@ from probebook.auditing.features.recipe import raw_inputs
 from probebook.backbones import extraction, images, words
 from probebook.backbones.device import pick_device
 from probebook.backbones.image_model import open_image_model
-from probebook.backbones.passages import passages
 from probebook.backbones.pictures import check_images, common_bits
 from probebook.backbones.reader import Reader
 from probebook.backbones.recipe import SPANS, Recipe
@@ -104,8 +103,3 @@ class Encoder(Reader):
         """``encode`` for examples, which need not be all the words of their sentences."""
         Z, cut_short = self.encode(raw_inputs(examples)[1], layers, examples.spans)
         return Z if examples.positions is None else Z[examples.positions], cut_short
-
-    def tokens(self, texts: Sequence[Any]) -> list[list[int]]:
-        """Exactly the tokens that the model reads, whether they are pooled or not."""
-        whole = replace(self, recipe=replace(self.recipe, tokens=None))
-        return [each.ids for each in passages(texts, whole)]
