@@ -144,7 +144,7 @@ class Audit:
         plan, fits, found = self.plan, self.fits, list(self.plan.flaws)
         lexical = {name: each.answers for name, each in self._lexical.items()}
         with self.run.timed("warnings"):
-            found += warnings.warnings(plan, self.verdicts, lexical, self.examples)
+            found += warnings.below_chance(plan, self.verdicts, lexical, self.examples)
         if plan.targets is not None:
             predicted = fits.answers(plan, OVERALL, "linear")
             found += warnings.heavy_tails(plan.targets[plan.scored], predicted)

@@ -1,7 +1,7 @@
 """The warnings that the heads' answers give. Those on the split are its plan's ``flaws``."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -15,20 +15,6 @@ from probebook.inputs.places import listed
 
 # Tails are heavy if one row in a hundred holds this share of a sum of squares.
 HEAVY = 0.5
-_NAME = "with --group (in Python, groups=)"
-
-
-def warnings(
-    plan: Plan,
-    verdicts: pd.DataFrame,
-    baselines: Mapping[str, np.ndarray],
-    examples: Examples,
-) -> list[str]:
-    """The warning, if any, that a head or a baseline is far below chance."""
-    found = list(_below_chance(plan, verdicts, baselines))
-    if found and (columns := dict(examples.possible_groups)):
-        found[0] += f" The group may be in the file already: {listed(columns)}."
-    return found
 
 
 def heavy_tails(targets: np.ndarray, predicted: np.ndarray) -> list[str]:
@@ -53,9 +39,10 @@ def _tail_share(squares: np.ndarray) -> float:
     return float((top.sum(axis=0) / squares.sum(axis=0).clip(min=1e-300)).max())
 
 
-def _below_chance(
-    plan: Plan, verdicts: pd.DataFrame, baselines: Mapping[str, np.ndarray]
-) -> Iterator[str]:
+def below_chance(
+    plan: Plan, verdicts: pd.DataFrame, baselines: Mapping[str, np.ndarray], examples: Examples
+) -> list[str]:
+    """The warning, if any, that a head or a baseline is far below chance."""
     chance, rows = verdicts["chance"].iloc[0], verdicts.query("below_chance").to_dict("records")
     low = [
         BASELINES[name]
@@ -70,9 +57,13 @@ def _below_chance(
     elif low:
         what = f"the baseline, {' and '.join(low)}, does worse than guessing"
     else:
-        return
-    yield (
+        return []
+    warning = (
         f"Far below chance: {what}. Most likely, near-identical examples with different labels, "
-        "such as contrast pairs, fall on both sides of a split. Give each pair one group, "
-        f"{_NAME}. Otherwise the test examples follow another rule than the training ones."
+        "such as contrast pairs, fall on both sides of a split. Give each pair one group, with "
+        "--group (in Python, groups=). Otherwise the test examples follow another rule than the "
+        "training ones."
     )
+    if columns := dict(examples.possible_groups):
+        warning += f" The group may be in the file already: {listed(columns)}."
+    return [warning]
