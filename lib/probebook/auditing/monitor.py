@@ -9,7 +9,7 @@ import pandas as pd
 
 from probebook.auditing import wording
 from probebook.auditing.fitting.crossfit import CrossFit
-from probebook.auditing.ranking import mean_auroc
+from probebook.auditing.ranking import mean_auroc, widened
 from probebook.auditing.scores import scorer_of
 from probebook.auditing.splits.folds import Plan
 from probebook.auditing.verdicts import lead
@@ -29,7 +29,7 @@ def monitor_table(fits: CrossFit, plan: Plan, code: int, fpr: float) -> pd.DataF
         return None
     for (layer, kind), outputs in fits.outputs.items():
         scores = scorer.scores(outputs[plan.scored])[:, code]
-        recall = _widened(recall_at_fpr(scores, positive, fpr, scorer.units), plan.widening)
+        recall = widened(recall_at_fpr(scores, positive, fpr, scorer.units), plan.widening)
         sides = np.column_stack([-scores, scores])
         area = mean_auroc(sides, positive * 1, scorer.units, scorer.folds, plan.widening)
         rows.append(
@@ -38,11 +38,6 @@ def monitor_table(fits: CrossFit, plan: Plan, code: int, fpr: float) -> pd.DataF
             | (as_columns("auroc", area) if area else {})
         )
     return pd.DataFrame(rows)
-
-
-def _widened(share: Estimate, by: float) -> Estimate:
-    low, high = (share.value + by * (end - share.value) for end in (share.low, share.high))
-    return Estimate(share.value, max(low, 0.0), min(high, 1.0))
 
 
 def sentence(row: Mapping[Any, Any], flawed: bool) -> str:

@@ -1,7 +1,5 @@
 """The table of an audit's held-out answers and scores: its layout, and its text."""
 
-import gzip
-import io
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -103,5 +101,4 @@ def read_text(run: Run, name: str) -> pd.DataFrame:
     def unquoted(cell: str) -> str:
         return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
-    content = gzip.decompress(run.files[name]) if name.endswith(".gz") else run.files[name]
-    return pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False).map(unquoted)
+    return run.table(name, as_text=True).map(unquoted)

@@ -38,9 +38,13 @@ def mean_auroc(
             areas.append((area.value, area.low, area.high))
     if not areas:
         return None
-    value, low, high = np.mean(areas, axis=0).tolist()
-    low, high = value - widening * (value - low), value + widening * (high - value)
-    return Estimate(value, max(low, 0.0), min(high, 1.0))
+    return widened(Estimate(*np.mean(areas, axis=0).tolist()), widening)
+
+
+def widened(share: Estimate, by: float) -> Estimate:
+    """With an interval that is so many times as wide, but stays between 0 and 1."""
+    low, high = (share.value + by * (end - share.value) for end in (share.low, share.high))
+    return Estimate(share.value, max(low, 0.0), min(high, 1.0))
 
 
 def placements(scores: np.ndarray, positive: np.ndarray, folds: np.ndarray) -> np.ndarray:

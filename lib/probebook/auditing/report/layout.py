@@ -9,7 +9,6 @@ from probebook.auditing.fitting.crossfit import OVERALL
 from probebook.auditing.scores import metric_of
 from probebook.auditing.verdicts import lead
 from probebook.auditing.wording import BASELINES, area, interval
-from probebook.metrics.intervals import Estimate
 from probebook.metrics.rulings import ruling
 
 _STANDINGS = {"better": "ahead", "worse": "behind", "inconclusive": "not shown to differ"}
@@ -23,11 +22,8 @@ _PROBES = {
 }
 
 
-def verdict_table(
-    verdicts: pd.DataFrame, margin: float = 0.02, auroc: bool = False
-) -> pd.DataFrame:
+def verdict_table(verdicts: pd.DataFrame, margin: float, auroc: bool = False) -> pd.DataFrame:
     """The main table. A single layer is the overall row, and is not repeated."""
-    rows = verdicts.to_dict("records")
     areas = {"linear": "AUROC, linear", "nonlinear": "AUROC, nonlinear"} if auroc else {}
     return pd.DataFrame(
         {
@@ -40,7 +36,7 @@ def verdict_table(
             "p, nonlinear": f"{row['nonlinear_p']:.3f}",
         }
         | _areas(row, areas)
-        for row in (rows if len(rows) > 2 else rows[:1])
+        for row in _distinct_rows(verdicts)
     )
 
 
@@ -52,16 +48,14 @@ def evidence_table(code_lengths: pd.DataFrame, set_sizes: pd.DataFrame) -> pd.Da
     }
     return pd.DataFrame(
         {
-            "Layer": str(row.layer),
-            "Bits": f"{Estimate(row.bits, row.bits_low, row.bits_high):,.0f}",
-            "Compression": format(
-                Estimate(row.compression, row.compression_low, row.compression_high), ".2f"
-            ),
-            "Within / between": f"{row.within_between:,.2f}",
-            "Set size, linear": sizes[row.layer, "linear"],
-            "Set size, nonlinear": sizes[row.layer, "nonlinear"],
+            "Layer": str(row["layer"]),
+            "Bits": f"{lead(row, 'bits'):,.0f}",
+            "Compression": f"{lead(row, 'compression'):.2f}",
+            "Within / between": f"{row['within_between']:,.2f}",
+            "Set size, linear": sizes[row["layer"], "linear"],
+            "Set size, nonlinear": sizes[row["layer"], "nonlinear"],
         }
-        for row in code_lengths.itertuples()
+        for row in code_lengths.to_dict("records")
     )
 
 
