@@ -78,7 +78,7 @@ def write_stacks(folder: Path) -> None:
 
 def read_layer(path: Path, as_map: bool = False) -> None:
     examples = check_examples(np.load(path, mmap_mode="r"), Y) if as_map else read_examples(path)
-    Z = gather(examples, None, AuditSettings.parse({"layers": [LAYER]})).Z[:, 0]
+    Z = gather(examples, {}, AuditSettings.parse({"layers": [LAYER]})).Z[:, 0]
     require(abs(Z[1::2, :8].mean() - Z[::2, :8].mean() - 1) < 0.05, "another layer was read.")
 
 
@@ -110,7 +110,7 @@ def apply_to_table(path: Path, rows: int) -> None:
 
 def refuse(path: Path) -> None:
     try:
-        gather(read_examples(path), None, AuditSettings.parse({}))
+        gather(read_examples(path), {}, AuditSettings.parse({}))
     except InputError as error:
         require("the limit" in str(error), str(error))
     else:

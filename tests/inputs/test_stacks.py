@@ -31,7 +31,8 @@ def in_small_blocks(tmp_path, monkeypatch):
 
 
 def chosen(examples, wanted=None, test=None):
-    return gather(examples, test and {"test": test}, AuditSettings.parse({"layers": wanted}))
+    tests = {"test": test} if test else {}
+    return gather(examples, tests, AuditSettings.parse({"layers": wanted}))
 
 
 def named(Z):
@@ -66,7 +67,7 @@ def test_only_the_chosen_layers_are_read_and_checked(form):
     found = chosen(examples, [-1, 0])
     np.testing.assert_array_equal(found.Z, Z[:, [0, 2]].astype(np.float32), strict=True)
     assert (found.layers, found.layer_count, examples.y.tolist()) == ([0, 2], 3, Y.tolist())
-    assert found.names == (NAMES if "named" in form else None)
+    assert examples.layer_names == (NAMES if "named" in form else None)
     with pytest.raises(InputError, match=r"position 17: feature 3 of layer (1|'block2') is inf"):
         chosen(examples, [1])
 

@@ -277,7 +277,8 @@ class Audit:
     @cached_property
     def monitor(self) -> pd.DataFrame | None:
         """For two classes, or one to ``flag``: each head's ``auroc``, and ``recall`` at ``fpr``."""
-        if (code := self._flagged_code) is None:
+        classes = None if self.settings.continuous else self.plan.classes
+        if (code := flagged_code(classes, self.settings.flag)) is None:
             return None
         table = monitor.monitor_table(self._records.every, self.plan, code, self.settings.fpr)
         return None if table is None else self._numbered(table)
@@ -315,11 +316,6 @@ class Audit:
     @property
     def _kept_kind(self) -> str:
         return kept_kind(self._records.every)
-
-    @property
-    def _flagged_code(self) -> int | None:
-        classes = None if self.settings.continuous else self.plan.classes
-        return flagged_code(classes, self.settings.flag)
 
     @cached_property
     def _layout(self) -> Layout:

@@ -33,7 +33,6 @@ class Material:
     """``Z`` and each of the ``tests`` hold the ``layers`` that were chosen, of ``layer_count``.
 
     They are the audit's own, and in float16 only if the user's were and are large.
-    ``names[layer]`` is what the user calls a layer, if they have names.
     """
 
     Z: np.ndarray
@@ -42,7 +41,6 @@ class Material:
     layer_count: int
     encoder: "Encoder | None" = None
     notes: list[str] = field(default_factory=list)
-    names: tuple[str, ...] | None = None
 
 
 def read_files(settings: AuditSettings) -> list[Examples]:
@@ -81,11 +79,8 @@ def _read_test(path: Path, first: Path, examples: Examples, s: AuditSettings) ->
     )
 
 
-def gather(
-    examples: Examples, tests: Mapping[str, Examples] | None, settings: AuditSettings
-) -> Material:
+def gather(examples: Examples, tests: Mapping[str, Examples], settings: AuditSettings) -> Material:
     """Read the chosen layers of stored features, or else run the settings' model."""
-    tests = tests or {}
     for name, test in tests.items():
         if _holds(test) != _holds(examples):
             problem = f"it holds {_holds(test)}, where the training set has {_holds(examples)}."
@@ -101,7 +96,7 @@ def gather(
         others[name] = _own_copy(test.Z.named(names) if by_name else test.Z, layers)
     if isinstance(examples.Z, Stack):  # An array was searched when it was checked.
         notes += leaks.suspects(Z, examples.y, examples.feature_names)
-    return Material(Z, others, layers, count, notes=notes, names=names)
+    return Material(Z, others, layers, count, notes=notes)
 
 
 def check_model(examples: Examples, is_named: bool) -> None:

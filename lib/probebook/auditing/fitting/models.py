@@ -20,10 +20,6 @@ class View:
     scaling: Scaling
     axes: np.ndarray | None = None
 
-    def project(self, bounded: np.ndarray) -> np.ndarray:
-        """From the scaling's ``bounded`` features."""
-        return bounded if self.axes is None else bounded @ self.axes
-
     def fold_in(self, solved: np.ndarray) -> np.ndarray:
         """Linear weights (..., features + 1) of this view, as those of the features as given."""
         coef = solved[..., :-1] if self.axes is None else solved[..., :-1] @ self.axes.T
@@ -42,7 +38,8 @@ class Rows:
         """The rows as the view has them, in single precision."""
         if (key := id(view.scaling)) not in self._bounded:
             self._bounded[key] = view.scaling.bounded(self.Z).astype(np.float32, copy=False)
-        return view.project(self._bounded[key])
+        bounded = self._bounded[key]
+        return bounded if view.axes is None else bounded @ view.axes
 
 
 @dataclass(frozen=True, eq=False)
