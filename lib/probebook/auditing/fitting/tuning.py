@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ VALIDATED = 300
 TUNED_ON, MOST_SCORES = 30_000, 200_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Turn:
     """All candidates learn on the rows ``fit``, and score the rows ``held``."""
 
@@ -59,19 +59,15 @@ def tune(
     workers: Workers,
 ) -> list[dict[str, Choice]]:
     """The choices of each tuning, for one layer. Turns that fit the same rows share that fit."""
-    shared: dict[int, dict[int, Turn]] = {}
-    for turn in (turn for tuning in tunings for turn in tuning.turns):
-        shared.setdefault(id(turn.fit), {})[id(turn)] = turn
-    groups = [list(each.values()) for each in shared.values()]
+    shared: dict[int, list[Turn]] = {}
+    for turn in dict.fromkeys(turn for tuning in tunings for turn in tuning.turns):
+        shared.setdefault(id(turn.fit), []).append(turn)
+    groups = list(shared.values())
     given = (plan.truth, class_count(plan), plan.units, nonlinear, seed)
     tasks = ((Z, turns, *given) for turns in groups)
     found = workers.map("Tuning heads", validate, tasks, len(groups), task_size(Z, plan))
-    scored = {
-        id(turn): rows
-        for turns, each in zip(groups, found, strict=True)
-        for turn, rows in zip(turns, each, strict=True)
-    }
-    return [choose(pooled([scored[id(turn)] for turn in tuning.turns])) for tuning in tunings]
+    scored = dict(zip(chain(*groups), chain(*found), strict=True))
+    return [choose(pooled([scored[turn] for turn in tuning.turns])) for tuning in tunings]
 
 
 def validate(
