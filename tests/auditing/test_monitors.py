@@ -72,6 +72,16 @@ def test_the_audit_gives_the_recall_of_the_class_that_it_names(result):
         audit(OLD[["a", "b"]], OLD["label"], flag="liar")
 
 
+def test_only_a_class_that_is_flagged_by_default_comes_with_a_hint(apply, result):
+    hint = "of the class 'honest'; --flag (in Python, flag=) names another."
+    assert hint in result.monitor_sentence and hint in apply("--label label").output
+    assert "of the class 'honest'." in apply("--label label --flag honest").output
+    named = audit_file(result.settings.file, flag="deceptive")
+    named.save("audit")
+    for said in (named.monitor_sentence, apply("--label label").output):
+        assert "of the class 'deceptive'." in said and "--flag" not in said
+
+
 def test_only_new_benign_rows_set_the_threshold(apply, monkeypatch):
     monkeypatch.setattr(limits, "PIECE_ROWS", 300)
     monkeypatch.setattr(batches, "MOST_EXAMPLES", 170)

@@ -40,11 +40,10 @@ def monitor_table(fits: CrossFit, plan: Plan, code: int, fpr: float) -> pd.DataF
     return pd.DataFrame(rows)
 
 
-def sentence(row: Mapping[Any, Any], flawed: bool) -> str:
+def sentence(row: Mapping[Any, Any], flawed: bool, named: bool) -> str:
     """On one row of the table. It quotes a class, so it is to be shown as plain text."""
-    said = [
-        recall_sentence(lead(row, "recall"), row["flag"], row["fpr"], wording.HEADS[row["kind"]])
-    ]
+    recall, subject = lead(row, "recall"), wording.HEADS[row["kind"]]
+    said = [recall_sentence(recall, row["flag"], row["fpr"], named, subject)]
     if "auroc" in row:
         said.insert(0, f"The held-out AUROC is {lead(row, 'auroc'):.3f}.")
     if flawed:
@@ -52,11 +51,14 @@ def sentence(row: Mapping[Any, Any], flawed: bool) -> str:
     return " ".join(said)
 
 
-def recall_sentence(recall: Estimate, flag: Any, fpr: float, subject: str = "probe") -> str:
-    """Which class is flagged, and how much of it is caught."""
+def recall_sentence(
+    recall: Estimate, flag: Any, fpr: float, named: bool, subject: str = "probe"
+) -> str:
+    """How much of which class is caught. Unless the user has ``named`` it, how to name another."""
+    hint = "" if named else "; --flag (in Python, flag=) names another"
     said = (
         f"At {100 * fpr:g}% false positives, the {subject} recalls {recall:.1%} of the class "
-        f"{shown(flag)}; --flag (in Python, flag=) names another."
+        f"{shown(flag)}{hint}."
     )
     if recall.low > 0:
         return said

@@ -212,7 +212,7 @@ class Probe:
         class give that class's recall. ``fpr`` and ``flag`` are for the evaluation's ``recall``,
         and are by default those of the threshold, or else of the audit.
         """
-        code, fpr = self._flagged_code(flag), self.rate(fpr)
+        code, fpr = flagged_code(self.classes, self.named_flag(flag)), self.rate(fpr)
         if self.classes is None:
             scores = answers = self._scores(X, spans)
             truth = self._targets(y)
@@ -246,7 +246,7 @@ class Probe:
         """The class that ``flag`` names, or the one that is flagged by default."""
         if self.layout.classes is None:
             raise InputError("The probe predicts continuous targets, so it has no class to flag.")
-        if (code := self._flagged_code(flag)) is None:
+        if (code := flagged_code(self.classes, self.named_flag(flag))) is None:
             raise InputError(
                 f"Name the class to flag with --flag (in Python, flag=): one of "
                 f"{listed(self.layout.classes)}."
@@ -324,9 +324,9 @@ class Probe:
             f"given {Z.shape[1]} layers. Give all of them, or that layer alone."
         )
 
-    def _flagged_code(self, flag: Any) -> int | None:
-        usual = (self.threshold or self.layout).flag
-        return flagged_code(self.classes, usual if flag is None else flag)
+    def named_flag(self, flag: Any) -> Any:
+        """``flag``, or else the threshold's class, or else the audit's, if that named one."""
+        return (self.threshold or self.layout).flag if flag is None else flag
 
     def _known_recipe(self) -> Recipe:
         if self.recipe is None:

@@ -289,7 +289,7 @@ class Audit:
         if self.monitor is None:
             return None
         (row,) = transfer.overall_row(self.monitor, self._kept_kind).to_dict("records")
-        return monitor.sentence(row, bool(self.plan.flaws))
+        return monitor.sentence(row, bool(self.plan.flaws), self.settings.flag is not None)
 
     @cached_property
     def directions(self) -> pd.DataFrame | None:

@@ -261,7 +261,7 @@ def _score(probe: Probe, tally: _Tally, fpr: float | None, flag: Any) -> None:
     count = scores.shape[1]
     passing = Probe(0, np.eye(count), np.zeros(count), layout, threshold=probe.threshold)
     found = passing.evaluate(scores, y[new], units[new], fpr=fpr, flag=flag)
-    tally.findings += _findings(found)
+    tally.findings += _findings(found, probe.named_flag(flag) is not None)
     if probe.threshold:
         flagged, positive = passing.flagged(scores), y[new] == probe.threshold.flag
         tally.findings.append(
@@ -271,9 +271,9 @@ def _score(probe: Probe, tally: _Tally, fpr: float | None, flag: Any) -> None:
         )
 
 
-def _findings(score: Evaluation) -> Iterator[str]:
+def _findings(score: Evaluation, flag_is_named: bool) -> Iterator[str]:
     inverts = " The probe inverts: it does worse than guessing." if score.below_chance else ""
     area = f" The AUROC is {score.auroc:.3f}." if score.auroc else ""
     yield f"Score: {score.metric} {score}.{area}{inverts}"
     if score.recall and score.fpr:
-        yield f"Monitor: {recall_sentence(score.recall, score.flag, score.fpr)}"
+        yield f"Monitor: {recall_sentence(score.recall, score.flag, score.fpr, flag_is_named)}"

@@ -159,7 +159,7 @@ def _calibrated(
     flag: Any,
 ) -> Probe:
     """``read`` gives the examples in pieces: first to count them, and then to score them."""
-    chosen = flag is not None or (probe.threshold or probe.layout).flag is not None
+    chosen = probe.named_flag(flag) is not None
     fpr, flag, notes = probe.rate(fpr), probe.class_to_flag(flag), list[str]()
     with reading.about(source):
         new, distinct, units = _survey(probe, audit, read(notes), notes)
