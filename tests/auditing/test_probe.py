@@ -65,6 +65,14 @@ def test_a_probe_is_fitted_on_all_rows_whatever_its_verdict(result, saved, layer
     assert (row["cosine_min"] > 0.95) == (layer == 3)
 
 
+def test_a_negative_layer_counts_from_the_end_of_all_layers(result, saved, tmp_path):
+    assert (result.probe(-1).layer, load_probe(saved, -3).layer) == (3, 1)
+    np.save(file := tmp_path / "new.npy", Z)
+    assert "from layer 1" in apply(saved, file, "--out", tmp_path / "p.csv", "--layer", -3).output
+    with pytest.raises(ValueError, match=r"audited \(1, 3\), not -2"):
+        result.probe(-2)
+
+
 def test_a_dict_of_layers_is_read_by_name_or_by_number(result):
     expected = result.probe().predict(Z)
     for X in ({3: Z[:, 3], 1: Z[:, 1]}, {3: Z[:, 3]}, {n + 1: Z[:, n] for n in range(4)}):
