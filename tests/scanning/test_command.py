@@ -114,6 +114,8 @@ def test_the_heads_of_two_models_are_those_that_extract_gives(texts, tiny_models
     columns = ["label", "model", "head", "score"]
     pd.testing.assert_frame_equal(found.table[columns], expected[columns])
     assert "--site attention" in found.next_audit
+    last = Z[models[0]].shape[1]
+    assert found.probe("has", -1, model=models[0]) is found.probe("has", last, model=models[0])
     with pytest.raises(ValueError, match="layers cannot hold 0"):
         scan_file(file, label="has", text="text", model=models[0], site="mlp", layers=[0])
 

@@ -68,6 +68,22 @@ def test_a_cells_weights_answer_for_the_features_as_they_were_given(mixed):
         found.probe("sign", 5)
 
 
+def test_a_negative_layer_counts_from_the_end_of_its_own_model(mixed):
+    found = mixed[2]
+    assert found.probe("sign", -1) is found.probe("sign", 2, model="large")
+    assert found.probe("third", -1) is found.probe("third", 1, model="small")
+    assert found.probe("sign", -3, 0) is found.probe("sign", 0, 0)
+    with pytest.raises(InputError, match="no layer -3"):
+        found.probe("sign", -3, model="small")
+
+
+def test_a_negative_layer_counts_the_layers_that_were_not_scanned_too():
+    found = scan(normal(60, 4, 3), np.arange(60) % 2, layers=[0, -2])
+    assert found.probe(layer=-2) is found.probe(layer=2)
+    with pytest.raises(InputError, match="no layer -1"):
+        found.probe(layer=-1)
+
+
 def test_plain_accuracy_allows_for_how_common_the_classes_are(mixed):
     _, labels, found = mixed
     blind = found.table.query("label == 'sign' and model == 'small'")

@@ -95,4 +95,5 @@ def _encoded(name: str, encoder: "Encoder", layers: list[int], examples: Example
             f"{name} read up to {recipe.max_length} tokens of each text, which cuts "
             f"{cut_short:.1%} of them short on the {recipe.truncation_side}."
         )
-    return Source(name, Z, layers, encoder.heads, tuple(notes), asdict(recipe))
+    count = encoder.model.layer_count
+    return Source(name, Z, layers, count, encoder.heads, tuple(notes), asdict(recipe))

@@ -74,6 +74,7 @@ def run_scan(
         notes=wording.merged(notes),
         warnings=[*wording.merged(warnings), *skipped],
         _probes={name: each.probes for name, each in found.items()},
+        _layer_counts={each.model: each.layer_count for each in sources},
         _run=run,
         _inputs=[settings.file],
     )

@@ -41,6 +41,7 @@ class Scan:
     notes: list[str]
     warnings: list[str]
     _probes: Mapping[str, Mapping[Cell, CellProbe]]
+    _layer_counts: Mapping[str | None, int]
     _run: Run
     _inputs: Sequence[Path | None]
 
@@ -61,13 +62,22 @@ class Scan:
         head: int | None = None,
         model: str | None = None,
     ) -> CellProbe:
-        """A cell's weights. What is left open is the best on validation data."""
+        """A cell's weights. What is left open is the best on validation data.
+
+        A negative ``layer`` counts from the end of all of a model's layers, scanned or not.
+        """
         if label is None and len(self.best) > 1:
             raise InputError(f"Name one of the labels: {listed(self.best['label'])}.")
         rows = self._rows(self.table, label, model)
-        for name, wanted in {"layer": layer, "head": head}.items():
-            if wanted is not None and not len(rows := rows[rows[name].isin([wanted])]):
-                raise InputError(f"The scan has no {name} {wanted}.")
+        if layer is not None:
+            from_end = rows["layer"] - rows["model"].map(self._layer_counts)
+            rows = rows[rows["layer"].isin([layer]) | from_end.isin([layer])]
+            if rows.empty:
+                raise InputError(f"The scan has no layer {layer}.")
+        if head is not None:
+            rows = rows[rows["head"].isin([head])]
+            if rows.empty:
+                raise InputError(f"The scan has no head {head}.")
         row = rows.loc[rows["validation_loss"].idxmin()]
         cell = Cell._make(None if pd.isna(row[name]) else row[name] for name in Cell._fields)
         return self._probes[row["label"]][cell]

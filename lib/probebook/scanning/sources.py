@@ -24,12 +24,13 @@ class Source:
     """``Z`` (n, layers, d) holds these ``layers`` of a model, with any ``heads`` side by side.
 
     ``stored`` are all the layers that the user gave, by which copies are known. Either may be a
-    ``Stack``, which reads a layer when it is asked for.
+    ``Stack``, which reads a layer when it is asked for. The model has ``layer_count`` in all.
     """
 
     model: str | None
     Z: Any
     layers: list[int]
+    layer_count: int
     heads: int | None = None
     notes: tuple[str, ...] = ()
     recipe: dict[str, Any] | None = None
@@ -54,5 +55,7 @@ def stored_source(model: str | None, Z: Any, n: int, layers: Sequence[int] | Non
     Z = arrays.features(Z, place, n)
     if len(Z) != n:
         raise place.error(f"it has {len(Z):,} examples, but there are {n:,} labels.")
-    chosen = choose_layers(layers, Z.shape[1])
-    return Source(model, Z if len(chosen) == Z.shape[1] else Z[:, chosen], chosen, heads, stored=Z)
+    count = Z.shape[1]
+    chosen = choose_layers(layers, count)
+    scanned = Z if len(chosen) == count else Z[:, chosen]
+    return Source(model, scanned, chosen, count, heads, stored=Z)
