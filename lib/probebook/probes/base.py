@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from probebook import checks
+from probebook.probes.solver import LinearFits
 
 
 class Probe(ClassifierMixin, BaseEstimator):
@@ -35,8 +36,10 @@ class SweepProbe(Probe):
         raise NotImplementedError
 
     def logits(self, X: ArrayLike) -> np.ndarray:
-        """Scores of shape (n, classes)."""
-        raise NotImplementedError
+        """Scores of shape (n, classes), by default those of ``coef_`` and ``intercept_``."""
+        features = new_data(self, X)
+        fit = LinearFits(self.classes_, self.coef_[None], self.intercept_[None])
+        return fit.logits(features)[0]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to features (n, d) and labels (n,). A weight of k counts as k copies of a row."""

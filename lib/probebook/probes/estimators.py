@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from probebook import checks
 from probebook.probes.base import Probe, SweepProbe, new_data, training_data
-from probebook.probes.solver import LinearFits, feature_scales, fit_logistic
+from probebook.probes.solver import feature_scales, fit_logistic
 
 
 class LinearProbe(SweepProbe):
@@ -69,11 +69,6 @@ class LinearProbe(SweepProbe):
         fits = fit_logistic(features, codes, C, weights, scale=scale, tol=first.tol)
         for probe, coef, intercept in zip(probes, fits.coef, fits.intercept, strict=True):
             probe.coef_, probe.intercept_ = coef, intercept
-
-    def logits(self, X: ArrayLike) -> np.ndarray:
-        features = new_data(self, X)
-        fit = LinearFits(self.classes_, self.coef_[None], self.intercept_[None])
-        return fit.logits(features)[0]
 
 
 class _Network(MLPClassifier):

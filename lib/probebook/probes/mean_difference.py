@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from probebook.probes.base import SweepProbe, new_data, training_data
-from probebook.probes.solver import LinearFits
+from probebook.probes.base import SweepProbe, training_data
 
 
 class MeanDifferenceProbe(SweepProbe):
@@ -76,11 +75,6 @@ class MeanDifferenceProbe(SweepProbe):
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
         self.coef_, self.intercept_, self.means_ = coef, intercept, means + centre
         return self
-
-    def logits(self, X: ArrayLike) -> np.ndarray:
-        features = new_data(self, X)
-        fit = LinearFits(self.classes_, self.coef_[None], self.intercept_[None])
-        return fit.logits(features)[0]
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,7 @@ class Scaling:
 
     def bounded(self, Z: np.ndarray) -> np.ndarray:
         """The scaled features, with huge rows drawn in and single wild values cut off."""
-        return self.bound(self.affine(Z))
-
-    def bound(self, X: np.ndarray) -> np.ndarray:
-        """The same, of features that are scaled already."""
+        X = self.affine(Z)
         X = X * self.shrinkage(X)[:, None]
         return X.clip(-10, 10, out=X)
 
