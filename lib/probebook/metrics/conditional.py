@@ -114,7 +114,7 @@ def conditional_probing(
     joint: Iterable[np.ndarray]
     if candidates is None:
         candidates = {C: LinearProbe(C, False, tol=1e-5) for C in 2.0 ** np.arange(-12, 3)}
-        given, extra = (_standardised(features, train) for features in (given, extra))
+        given, extra = (each / feature_scales(each[train], None) for each in (given, extra))
         joint = (np.hstack([given * left, extra * right]) for left, right in _BALANCES)
     else:
         joint = [np.hstack([given, extra])]
@@ -145,10 +145,6 @@ def _mean_saving(saved: np.ndarray, units: np.ndarray, seed: int) -> Estimate:
     # Edgeworth's series for a tail as skewed as the exponential's.
     half = float(error * (stats.t.isf(0.025, freedom) + (2 * 1.96**2 + 1) / (3 * np.sqrt(worth))))
     return Estimate(gain.value, min(gain.low, gain.value - half), max(gain.high, gain.value + half))
-
-
-def _standardised(features: np.ndarray, train: np.ndarray) -> np.ndarray:
-    return features / feature_scales(features[train], None)
 
 
 def _tried(

@@ -32,11 +32,10 @@ def as_columns(name: str, value: Estimate) -> dict[str, float]:
     return {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
 
 
-def proportion(hits: ArrayLike, level: float = 0.95) -> Estimate:
-    """The share of true entries, with Wilson's interval."""
+def proportion(hits: ArrayLike) -> Estimate:
+    """The share of true entries, with Wilson's 95% interval."""
     values = checks.flags(hits, "hits")
-    checks.fraction(level, "level")
-    n, share, z = len(values), values.mean(), stats.norm.isf((1 - level) / 2)
+    n, share, z = len(values), values.mean(), stats.norm.isf((1 - 0.95) / 2)
     centre, half = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
     low, high = np.clip(np.array([centre - half, centre + half]) / (n + z**2), 0, 1).tolist()
     return Estimate(float(share), low, high)
@@ -66,7 +65,9 @@ def bootstrap_mean(
     checks.fraction(level, "level")
     if draws < 1:
         raise ValueError(f"draws must be at least 1, not {draws}.")
-    sums, sizes = group_sums(numbers, groups)
+    units = np.arange(len(numbers)) if groups is None else checks.encode(groups, "groups")[1]
+    checks.same_length(examples=numbers, groups=units)
+    sums, sizes = np.bincount(units, numbers), np.bincount(units)
     # Units with the same sum and size are interchangeable, so a resample is one multinomial draw.
     kinds, counts = np.unique(sums + 1j * sizes, return_counts=True)
     drawn = np.random.default_rng(seed).multinomial(len(sums), counts / len(sums), size=draws)
@@ -120,12 +121,3 @@ def balanced_error(
     shares = 1 / spans[spans > 0]
     freedom = min(count - 1, shares.sum() ** 2 / (shares**2 / free[spans > 0]).sum())
     return float(means.sum() / len(present)), np.sqrt(variance) / len(present), freedom
-
-
-def group_sums(values: np.ndarray, groups: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's sum and size. Without ``groups``, every example is its own."""
-    if groups is None:
-        return values, np.ones(len(values))
-    codes = checks.encode(groups, "groups")[1]
-    checks.same_length(examples=values, groups=codes)
-    return np.bincount(codes, values), np.bincount(codes)
