@@ -88,7 +88,6 @@ def _open(name: str, s: ScanSettings, examples: Examples) -> tuple["Encoder", li
 def _encoded(name: str, encoder: "Encoder", layers: list[int], examples: Examples) -> Source:
     encoder = encoder.scaled_to(examples)
     recipe, (Z, cut_short) = encoder.recipe, encoder.features(examples, layers)
-    Z = Z.reshape(len(Z), len(layers), -1)
     notes = []
     if cut_short:
         notes.append(

@@ -1,7 +1,6 @@
 """From labels and features to a scan. The functions and the command all go through here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -20,6 +19,7 @@ _COLUMNS = [
     *("label", "model", "layer", "head", "score", "low", "high"),
     *("chance", "metric", "accuracy"),
 ]
+_CONTINUOUS = "The label has fractions, so it is taken as continuous and scored by R²."
 
 
 def run_scan(
@@ -43,12 +43,9 @@ def run_scan(
         for plans in shared_plans(alike, sources, settings.seed, problems):
             found |= search(plans, sources, settings.seed, len(labels), progress)
             for name, plan in plans.items():
-                notes[name] = [
-                    *alike[name].notes,
-                    *plan.notes,
-                    *read,
-                    *_task(plan.targets, settings),
-                ]
+                notes[name] = [*alike[name].notes, *plan.notes, *read]
+                if plan.targets is not None and settings.task is None:
+                    notes[name].append(_CONTINUOUS)
                 warnings[name] = [*plan.flaws, *found[name].warnings, *alike[name].warnings]
                 leaks = leaks or bool(plan.flaws)
     if not found:
@@ -88,11 +85,6 @@ def _by_rows(labels: Mapping[str, Label]) -> list[dict[str, Examples]]:
             rows = b"" if each.positions is None else each.positions.tobytes()
             found.setdefault((rows, each.roles.get("group")), {})[name] = each
     return list(found.values())
-
-
-def _task(targets: Any, settings: ScanSettings) -> list[str]:
-    guessed = targets is not None and settings.task is None
-    return ["The label has fractions, so it is taken as continuous and scored by R²."] * guessed
 
 
 def _rows(
