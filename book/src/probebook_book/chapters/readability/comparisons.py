@@ -1,6 +1,6 @@
 """Accuracies and paired tests between heads, from a run's predictions."""
 
-from dataclasses import asdict
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -34,15 +34,20 @@ def head_results(tuning: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFram
     for protocol, criterion in PICKED_ON.items():
         table = tuning[tuning[protocol]].drop(columns=list(PICKED_ON))
         table.insert(0, "protocol", protocol)
-        table["family"] = ["linear" if head in LINEAR else "nonlinear" for head in table["head"]]
-        table[["accuracy", "low", "high"]] = [
-            list(asdict(proportion(correct(predictions, epoch, protocol, head))).values())
-            for epoch, head in zip(table["epoch"], table["head"], strict=True)
-        ]
-        families = table.groupby(["epoch", "family"])[criterion]
-        table["best"] = table.index.isin([first_best(scores.to_dict()) for _, scores in families])
-        tables.append(table)
+        hits = [correct(predictions, row.epoch, protocol, row.head) for row in table.itertuples()]
+        tables.append(scored_heads(table, hits, "epoch", criterion))
     return pd.concat(tables, ignore_index=True)
+
+
+def scored_heads(
+    heads: pd.DataFrame, hits: list[pd.Series], stage: str, criterion: str
+) -> pd.DataFrame:
+    """Add each head's accuracy, and mark its family's ``best`` by ``criterion`` at each stage."""
+    table = heads.assign(family=np.where(heads["head"].isin(LINEAR), "linear", "nonlinear"))
+    table[["accuracy", "low", "high"]] = [astuple(proportion(each)) for each in hits]
+    families = table.groupby([stage, "family"])[criterion]
+    table["best"] = table.index.isin([first_best(scores.to_dict()) for _, scores in families])
+    return table
 
 
 def pairs(results: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +98,11 @@ def paired_tests(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFra
 
 def verdicts(tests: pd.DataFrame, margin: float) -> pd.DataFrame:
     """The chapter's ``verdicts.csv``, recomputed for ``verify`` and the scorecard."""
-    strict = tests.query(_STRICT)
+    return ruled(tests.query(_STRICT), margin)
+
+
+def ruled(strict: pd.DataFrame, margin: float) -> pd.DataFrame:
+    """The ``verdict_table`` of these tests, with Holm's correction over all of them."""
     strict = strict.assign(p_holm=holm(strict["p_value"]))
     strict["ruling"] = [ruling(test, margin, p_value=test.p_holm) for test in strict.itertuples()]
     return verdict_table(strict, margin)

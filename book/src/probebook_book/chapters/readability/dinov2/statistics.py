@@ -4,12 +4,9 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from probebook.metrics.intervals import proportion
-from probebook.metrics.paired import holm, paired_test
-from probebook.metrics.rulings import ruling
-from probebook.probes.selection import first_best
+from probebook.metrics.paired import paired_test
 from probebook.storage.runs import Run
-from probebook_book.chapters.readability.comparisons import verdict_table
+from probebook_book.chapters.readability.comparisons import ruled, scored_heads
 from probebook_book.chapters.readability.dinov2.design import LINEAR_HEAD, probe_name
 from probebook_book.chapters.readability.records import PREDICTIONS
 from probebook_book.runner.chapter import Tables
@@ -30,14 +27,8 @@ def tables(run: Run) -> Tables:
 def _head_results(tuning: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
     """Each tuned head's test accuracy. ``best`` marks its family's pick on validation data."""
     table = tuning[tuning["tuned"]].drop(columns="tuned").reset_index(drop=True)
-    table["family"] = ["linear" if head == LINEAR_HEAD else "nonlinear" for head in table["head"]]
-    table[["accuracy", "low", "high"]] = [
-        list(asdict(proportion(right[name])).values())
-        for name in map(probe_name, table["layer"], table["head"])
-    ]
-    families = table.groupby(["layer", "family"])["validation_accuracy"]
-    table["best"] = table.index.isin([first_best(scores.to_dict()) for _, scores in families])
-    return table
+    hits = [right[probe_name(row.layer, row.head)] for row in table.itertuples()]
+    return scored_heads(table, hits, "layer", "validation_accuracy")
 
 
 def _verdicts(results: pd.DataFrame, right: pd.DataFrame, margin: float) -> pd.DataFrame:
@@ -47,7 +38,4 @@ def _verdicts(results: pd.DataFrame, right: pd.DataFrame, margin: float) -> pd.D
         ours, theirs = (right[probe_name(best.layer, head)] for head in (best.head, LINEAR_HEAD))
         pair = {"layer": best.layer, "head": best.head, "baseline": LINEAR_HEAD}
         rows.append(pair | {"baseline_accuracy": theirs.mean()} | asdict(paired_test(ours, theirs)))
-    tests = pd.DataFrame(rows)
-    tests["p_holm"] = holm(tests["p_value"])
-    tests["ruling"] = [ruling(test, margin, p_value=test.p_holm) for test in tests.itertuples()]
-    return verdict_table(tests, margin)
+    return ruled(pd.DataFrame(rows), margin)
