@@ -21,7 +21,7 @@ from probebook_book.chapters.readability.datasets import (
     middle_regime,
     set_sizes,
 )
-from probebook_book.chapters.readability.evidence import TARGET, Evidence, interval
+from probebook_book.chapters.readability.evidence import TARGET, interval
 from probebook_book.chapters.readability.published_numbers import Key, numbers
 from probebook_book.chapters.readability.uncertainty import doubt
 from probebook_book.reporting.templates import listing, points
@@ -80,11 +80,7 @@ class Note:
 
     def ours(self, conclusion: str, standard: Standard | None = None) -> Judgement:
         """A conclusion on our backbones. With a ``standard``, it is judged as the note's run is."""
-        each = CONCLUSIONS[conclusion]
-        if standard is None:
-            return each.on(self.backbones)
-        outcomes = [each.judge(backbone) for backbone in self.backbones]
-        return standard.over(outcomes, "backbone", f"{each.measure}: {{}}.", each.show)
+        return CONCLUSIONS[conclusion].on(self.backbones, standard)
 
 
 def rows(data: Path) -> Iterator[Row]:
@@ -176,7 +172,7 @@ def _residue(note: Note) -> Iterator[Row]:
     text = "on nearly separable features most images are easy for every head"
     yield Row(where, COUNTED, claim=Claim(text, note.ours("easy")))
 
-    study = _in_full(note.backbones)
+    study = note.datasets["mnist"]
     sets, pair = study.run.table("conformal_sets.csv.gz"), study.verdicts.reset_index().iloc[-1]
     agreed, disputed = doubt(study.predictions, sets, pair)["share"]
     evidence = (
@@ -264,7 +260,7 @@ def _harder(note: Note) -> Iterator[Row]:
 
 
 def _caveats(note: Note) -> Iterator[Row]:
-    study = _in_full(note.backbones)
+    study = note.datasets["mnist"]
     shuffled = study.run.table("separability.csv").query("task == 'shuffled labels'")
     fitted = shuffled.groupby("size")["train_accuracy"].min()
     size = fitted.index[fitted == fitted.max()].max()
@@ -282,8 +278,3 @@ def _caveats(note: Note) -> Iterator[Row]:
 
     text = "rank sets hold one label once accuracy exceeds the target"
     yield Row(CAVEATS, COUNTED, claim=Claim(text, note.ours("coarse"), margin=ONE_LABEL))
-
-
-def _in_full(backbones: list[Evidence]) -> Evidence:
-    """The chapter's own backbone, whose run keeps every record."""
-    return next(each for each in backbones if not each.run.config.get("slim"))

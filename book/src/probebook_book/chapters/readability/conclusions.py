@@ -15,6 +15,7 @@ from probebook_book.scoring.rows import Judgement, Verdict
 from probebook_book.scoring.rules import (
     MARGIN,
     Outcome,
+    Standard,
     above,
     across,
     below,
@@ -42,10 +43,11 @@ class Conclusion:
     show: Callable[[float], str]
     judge: Callable[[Evidence], Outcome]
 
-    def on(self, backbones: list[Evidence]) -> Judgement:
-        """The verdict over all backbones."""
+    def on(self, backbones: list[Evidence], standard: Standard | None = None) -> Judgement:
+        """The verdict over all backbones: by their own tests, or by a ``standard``."""
         outcomes = [self.judge(each) for each in backbones]
-        return across(outcomes, "backbone", f"{self.measure}: {{}}.", self.show)
+        combine = standard.over if standard else across
+        return combine(outcomes, "backbone", f"{self.measure}: {{}}.", self.show)
 
 
 def leads(backbone: Evidence, epoch: int) -> Outcome:
