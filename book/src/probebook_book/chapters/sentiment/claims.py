@@ -1,7 +1,6 @@
 """The rows for "Probing Sentiment in Frozen DistilBERT"."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,23 +74,28 @@ def _accuracy(models: Models, probe: Probe) -> Estimate:
 
 def _gain(models: Models, probe: Probe, baseline: Probe, fit: str = "own") -> Estimate:
     scores = models.scores
-    test = scores.test(scores.correct(*probe, fit), scores.correct(*baseline, "own"))
+    test = paired_test(scores.correct(*probe, fit), scores.correct(*baseline, "own"), scores.films)
     return Estimate(test.delta, test.low, test.high)
+
+
+def _as_posted(models: Models, layer: int) -> tuple[float, float]:
+    """The mean over reviews and models, and its standard error over films."""
+    mean = Estimate(*models.scores.mean(models.as_posted(layer).mean(axis=0)).values())
+    return mean.value, rules.standard_error(mean)
 
 
 def _numbers(study: Language, post: Post) -> Iterator[Row]:
     for layer, where in ((0, "Results"), (LAST, "Opening")):
-        mean, name = study.pretrained.as_posted(layer), f"Pretrained accuracy, layer {layer}"
-        theirs = post["pretrained", layer]
-        yield Row(
-            where, AS_POSTED, compare(name, theirs, "pretrained model", mean.value, mean.error)
-        )
+        name, theirs = f"Pretrained accuracy, layer {layer}", post["pretrained", layer]
+        mean, error = _as_posted(study.pretrained, layer)
+        yield Row(where, AS_POSTED, compare(name, theirs, "pretrained model", mean, error))
+    # Only one model goes through all layers, so it borrows the spread of those at layer 0.
+    drawn = study.layer0.as_posted(0).mean(axis=1)
     for models, layer, link in ((study.layer0, 0, DRAWS), (study.full, LAST, AS_POSTED)):
-        mean, name = models.as_posted(layer), f"Random accuracy, layer {layer}"
-        # Only one model goes through all layers, so it borrows the spread of those at layer 0.
-        seeds = replace(study.layer0.as_posted(0).seeds(), averaged=len(mean.models))
-        number = compare(name, post["random", layer], "random model", mean.value, mean.error, seeds)
-        yield Row("Results", link, number)
+        name, theirs = f"Random accuracy, layer {layer}", post["random", layer]
+        mean, error = _as_posted(models, layer)
+        seeds = rules.Seeds(float(drawn.std(ddof=1)), len(drawn), len(models.random))
+        yield Row("Results", link, compare(name, theirs, "random model", mean, error, seeds))
 
 
 def _pretrained(study: Language, post: Post) -> Iterator[Row]:

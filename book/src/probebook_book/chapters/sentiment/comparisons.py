@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from probebook.metrics.intervals import bootstrap_mean
-from probebook.metrics.paired import PairedTest, paired_test
+from probebook.metrics.paired import paired_test
 from probebook_book.chapters.sentiment.baselines import BASELINES
 from probebook_book.chapters.sentiment.choices import choose_c
 
@@ -37,10 +37,6 @@ class Scores:
         """The mean over the reviews as ``accuracy``, with its ``low`` and ``high``."""
         estimate = bootstrap_mean(values, self.films, draws=2000, seed=self.seed)
         return {"accuracy": estimate.value, "low": estimate.low, "high": estimate.high}
-
-    def test(self, correct: np.ndarray, baseline_correct: np.ndarray) -> PairedTest:
-        """The paired test of one probe against another."""
-        return paired_test(correct, baseline_correct, self.films)
 
 
 def layer_curve(tuning: pd.DataFrame, predictions: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -123,7 +119,7 @@ def pooling_curves(
         own = scores.correct(backbone, layer, "own")
         for pooling in (own_pooling, *part["pooling"]):
             hits = own if pooling == own_pooling else scores.correct(backbone, layer, pooling)
-            test = scores.test(hits, own)
+            test = paired_test(hits, own, scores.films)
             gain = {"delta": test.delta, "delta_low": test.low, "delta_high": test.high}
             key = {"backbone": backbone, "layer": layer, "pooling": pooling}
             rows.append(key | scores.mean(hits) | gain)

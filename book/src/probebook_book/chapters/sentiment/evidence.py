@@ -1,4 +1,4 @@
-"""The sentiment runs, and means over their reviews and their random models."""
+"""The sentiment runs, as the scorecard reads them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,24 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from probebook.metrics.intervals import Estimate
 from probebook.storage.runs import Run, RunError, load_run
 from probebook_book.chapters.sentiment.comparisons import Scores
 from probebook_book.chapters.sentiment.records import PREDICTIONS
-from probebook_book.scoring.rules import Seeds, standard_error
-
-
-@dataclass(frozen=True)
-class Mean:
-    """A mean over reviews and models, its error over films, and each model's own mean."""
-
-    value: float
-    error: float
-    models: np.ndarray
-
-    def seeds(self) -> Seeds:
-        """The variation between these models."""
-        return Seeds(float(self.models.std(ddof=1)), len(self.models), len(self.models))
 
 
 class Models:
@@ -40,15 +25,13 @@ class Models:
         joined = pd.concat(tables, names=["backbone"]).copy().reset_index(0)
         self.scores = Scores(joined, self.settings["seed"])
 
-    def as_posted(self, layer: int) -> Mean:
-        """Accuracy under the post's protocol, the mean of the bootstrap fits at one C.
+    def as_posted(self, layer: int) -> np.ndarray:
+        """The post's protocol: the share of the bootstrap fits at one C that get each review right.
 
-        It is that of the random models, or of the pretrained one if it stands alone.
+        There is a row for each random model, or for the pretrained one if it stands alone.
         """
         names = self.random or ["pretrained"]
-        values = np.array([self.scores.refits(name, layer).mean(axis=0) for name in names])
-        estimate = Estimate(*self.scores.mean(values.mean(axis=0)).values())
-        return Mean(estimate.value, standard_error(estimate), values.mean(axis=1))
+        return np.array([self.scores.refits(name, layer).mean(axis=0) for name in names])
 
 
 @dataclass(frozen=True)
