@@ -54,5 +54,8 @@ def test_no_colour_has_two_meanings():
 def test_a_probe_keeps_its_colour_between_chapters():
     table = pd.DataFrame({"case": ["XOR"], "linear": [0.5], "MLP": [1.0]})
     bars = nonlinear.accuracy_pairs(table, tested=240).axes[0].patches
-    for bar, head, family in zip(bars, ("logistic", "mlp"), looks.FAMILIES.values(), strict=True):
-        assert to_hex(bar.get_fc()).upper() == readability.look(head)["color"] == family["color"]
+    heads = pd.DataFrame({"head": ["logistic", "mlp"]})
+    results = heads.assign(epoch=1, accuracy=0.8, low=0.7, high=0.9)
+    lines = readability.head_accuracy_by_epoch(results).axes[0].lines
+    for bar, line, family in zip(bars, lines, looks.FAMILIES.values(), strict=True):
+        assert to_hex(bar.get_fc()).upper() == line.get_color() == family["color"]

@@ -126,9 +126,9 @@ def below(estimate: Estimate, threshold: float = 0.0) -> Verdict:
     return above(Estimate(-estimate.value, -estimate.high, -estimate.low), -threshold)
 
 
-def near(estimate: Estimate, target: float = 0.0, margin: float = MARGIN) -> Verdict:
-    """Yes if the whole interval is within ``margin`` of ``target``, and no if none of it is."""
-    return every(above(estimate, target - margin), below(estimate, target + margin))
+def near(estimate: Estimate, target: float = 0.0) -> Verdict:
+    """Yes if the whole interval is within ``MARGIN`` of ``target``, and no if none of it is."""
+    return every(above(estimate, target - MARGIN), below(estimate, target + MARGIN))
 
 
 def wins(test: Any, p_value: float | None = None) -> Verdict:

@@ -71,6 +71,6 @@ class Evidence:
         return around(median, Z * 0.93 * (upper - lower) / self.n**0.5)
 
 
-def interval(row: pd.Series, value: str = "delta") -> Estimate:
-    """One row's ``value``, ``low`` and ``high``."""
-    return Estimate(float(row[value]), float(row["low"]), float(row["high"]))
+def interval(row: pd.Series) -> Estimate:
+    """One row's ``delta``, ``low`` and ``high``."""
+    return Estimate(float(row["delta"]), float(row["low"]), float(row["high"]))

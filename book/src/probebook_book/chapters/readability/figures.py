@@ -31,11 +31,6 @@ CREDITS = {
 }
 
 
-def look(head: str) -> dict[str, Any]:
-    """A head's colour, marker and label."""
-    return dict(looks.HEADS[head])
-
-
 def dataset_look(dataset: str) -> dict[str, Any]:
     """A data set's colour, marker and label, for points that no line joins."""
     return CONDITIONS[list(DATASETS).index(dataset)] | {"linestyle": "", "label": DATASETS[dataset]}
@@ -60,7 +55,7 @@ def with_intervals(ax: Any, table: pd.DataFrame, column: str, scale: float = 1) 
     """Each head's ``column`` with its interval, side by side at each checkpoint."""
     for head, x, part in side_by_side(ax, table):
         errors = bars(part, column, scale)
-        ax.errorbar(x, scale * part[column], errors, ls="", ms=4, lw=1, **look(head))
+        ax.errorbar(x, scale * part[column], errors, ls="", ms=4, lw=1, **looks.HEADS[head])
 
 
 def overview(verdicts: pd.DataFrame, margin: float) -> Figure:
@@ -81,7 +76,7 @@ def overview(verdicts: pd.DataFrame, margin: float) -> Figure:
     return figure
 
 
-def geometry_diagnostics(metrics: pd.DataFrame, tested: int | None = None) -> Figure:
+def geometry_diagnostics(metrics: pd.DataFrame, tested: int) -> Figure:
     """ρ, the share of negative margins among ``tested`` images, and the margins' quartiles."""
     figure, ((ratio, negative), (raw, normalised)) = panels(2, 5.4, rows=2)
     for ax in figure.axes:
@@ -93,10 +88,9 @@ def geometry_diagnostics(metrics: pd.DataFrame, tested: int | None = None) -> Fi
     style.plain_log(ratio.yaxis)
     ratio.legend()
     negative.plot(x, metrics["negative_margins"], "o-")
-    if tested:
-        counts = (tested * metrics["negative_margins"]).round()
-        shares = [proportion(np.arange(tested) < count) for count in counts]
-        negative.fill_between(x, [s.low for s in shares], [s.high for s in shares], alpha=0.2)
+    counts = (tested * metrics["negative_margins"]).round()
+    shares = [proportion(np.arange(tested) < count) for count in counts]
+    negative.fill_between(x, [s.low for s in shares], [s.high for s in shares], alpha=0.2)
     negative.set(title="Negative margins", ylabel="share of test images", ylim=(0, None))
     percent(negative.yaxis)
     for ax, kind, title, unit in (
@@ -114,7 +108,7 @@ def head_accuracy_by_epoch(results: pd.DataFrame) -> Figure:
     figure, (left, right) = panels(2, 3.9, width_ratios=[2, 3])
     x = by_epoch(left, results)
     for head, part in results.groupby("head", sort=False):
-        left.plot(x[part.index], part["accuracy"], ms=4, lw=1, **look(head))
+        left.plot(x[part.index], part["accuracy"], ms=4, lw=1, **looks.HEADS[head])
     left.set(title="Accuracy", ylabel="test accuracy")
     percent(left.yaxis)
     errors = results.assign(
@@ -158,7 +152,7 @@ def gain_vs_linear_accuracy(tests: pd.DataFrame) -> Figure:
     for index, (head, part) in enumerate(groups):
         x = expit(logit(part["baseline_accuracy"]) + 0.035 * (index - (groups.ngroups - 1) / 2))
         errors = bars(part, "delta", 100)
-        ax.errorbar(x, 100 * part["delta"], errors, ls="", ms=4, lw=1, **look(head))
+        ax.errorbar(x, 100 * part["delta"], errors, ls="", ms=4, lw=1, **looks.HEADS[head])
     ax.set(xlabel="accuracy of the best linear head (logit scale)", xscale="logit")
     ax.xaxis.set_major_locator(FixedLocator([0.2, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99]))
     ax.xaxis.set_minor_locator(FixedLocator([]))

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from probebook.plotting.looks import REFERENCE
+from probebook.plotting.looks import HEADS, REFERENCE
 from probebook.plotting.style import bars, legend_below, panels, percent
 from probebook_book.chapters.readability.figures import (
     by_epoch,
     dataset_look,
-    look,
     side_by_side,
     with_intervals,
 )
@@ -34,7 +33,7 @@ def sets_by_epoch(results: pd.DataFrame, measure: str) -> Figure:
             ax.axhline(target, label="target", **REFERENCE)
         else:
             for head, x, part in side_by_side(ax, table):
-                ax.plot(x, part[measure], ls="", ms=4, **look(head))
+                ax.plot(x, part[measure], ls="", ms=4, **HEADS[head])
         ax.set_title(f"Score: {SCORES[score]}, at {100 * target:g}%")
     axes[0].set_ylabel(MEASURES[measure])
     if measure != "avg_set_size":
@@ -50,7 +49,7 @@ def class_coverage(table: pd.DataFrame, names: Sequence[str]) -> Figure:
     for ax, (target, panel) in zip(axes.flat, groups, strict=True):
         for shift, (head, part) in zip((-0.1, 0.1), panel.groupby("head"), strict=True):
             errors = bars(part, "coverage")
-            ax.errorbar(part["label"] + shift, part["coverage"], errors, ls="", lw=1, **look(head))
+            ax.errorbar(part["label"] + shift, part["coverage"], errors, ls="", lw=1, **HEADS[head])
         ax.axhline(target, label="target", **REFERENCE)
         ax.set(title=f"LAC sets at {100 * target:g}%", ylabel="coverage")
         ax.set_xticks(range(len(names)), names)
