@@ -36,25 +36,21 @@ def accept_edits(chapters: Chapters, chapter: Chapter, name: str, data: Path) ->
 
     Only ``code`` in ``config.json`` can change. Return whether it did.
     """
-    runs = {k: run for k, run in _runs_in(data / name).items() if not run.config.get("slim")}
-    if not runs or chapter.name not in pages():  # No page loads these.
+    runs = _runs_in(data / name)
+    full = [folder for folder, run in runs.items() if not run.config.get("slim")]
+    if not full or chapter.name not in pages():  # No page loads these.
         return False
-    found = check_folders(chapters, data, list(runs))
+    found = check_folders(chapters, data, full)
     if not passed(found, strict=True):
         unmet = [each for each in found if each.status in ("FAILED", "skipped")]
         raise RunError(f"No edit is accepted for {name}. {listing(unmet, strict=True)}")
-    return stamp(chapter, name, data)
-
-
-def stamp(chapter: Chapter, name: str, data: Path) -> bool:
-    """The second half of ``accept_edits``."""
     with accepting_edits() as loaded, redirect_stdout(io.StringIO()):
         parameters = {**chapter.runs[name].parameters, "committed": chapter.name}
         run_visible_cells(chapter.name, **parameters)  # type: ignore[arg-type]
     stamps = {run.source: run.taken for run in loaded}
     changed = {
         folder: Run(run.config | {"code": stamps[folder]}, run.files)
-        for folder, run in _runs_in(data / name).items()
+        for folder, run in runs.items()
         if stamps.get(folder, {}) not in ({}, run.config.get("code"))
     }
     return _replace(data / name, changed)
