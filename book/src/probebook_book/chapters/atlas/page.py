@@ -1,4 +1,4 @@
-"""The tables that the atlas shows, and the published figures that it sets beside its own."""
+"""The tables that the atlas shows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,14 +10,8 @@ from probebook_book.chapters.atlas.figures import short_names
 from probebook_book.chapters.atlas.statistics import ALL
 from probebook_book.reporting.report import Report
 from probebook_book.reporting.templates import code
-from probebook_book.runner.locations import book_root
 
 COUNT, SHARE, POINTS = "count", "share", "points"
-
-
-def published() -> pd.DataFrame:
-    """By concept, the paper's test AUROC at layer 20 of Gemma-2-9B, for three kinds of probe."""
-    return pd.read_csv(book_root() / "data" / "published" / "atlas.csv", index_col="concept")
 
 
 def by_name(rates: pd.DataFrame, over: str) -> dict[str, dict[str, Any]]:
