@@ -1,6 +1,5 @@
 """IMDB reviews, each with a revision that flips its label (Kaushik, Hovy and Lipton, 2020)."""
 
-import io
 import re
 
 import pandas as pd
@@ -24,10 +23,8 @@ def load_pairs(download: bool = True) -> pd.DataFrame:
     """
     parts = []
     for part, sha256 in SHA256.items():
-        content = exact_path(
-            "cad-imdb", f"{ADDRESS}{part}_paired.tsv", sha256, download
-        ).read_bytes()
-        rows = pd.read_csv(io.BytesIO(content), sep="\t")
+        path = exact_path("cad-imdb", f"{ADDRESS}{part}_paired.tsv", sha256, download)
+        rows = pd.read_csv(path, sep="\t")
         columns = {
             "pair": [f"{part}/{row // 2}" for row in range(len(rows))],
             "version": ["original", "revision"] * (len(rows) // 2),

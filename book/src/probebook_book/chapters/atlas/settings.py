@@ -1,6 +1,5 @@
 """The parameters of the atlas."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -23,7 +22,7 @@ FEWEST_TEXTS = 200
 def _at_commas(value: Any) -> object:
     """Names may hold spaces, and papermill turns one that is a number into a number."""
     if isinstance(value, str):
-        value = [name.strip(" '\"") for name in re.split(",", value.strip("[] "))]
+        value = [name.strip(" '\"") for name in value.strip("[] ").split(",")]
     return list(value) if isinstance(value, list | tuple) else [value]
 
 

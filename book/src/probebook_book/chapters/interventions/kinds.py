@@ -106,14 +106,14 @@ KINDS = {
 }
 
 
-def draw_question(kind: Kind, rng: np.random.Generator, n: int = TEXTS) -> dict[str, Any]:
+def draw_question(kind: Kind, rng: np.random.Generator) -> dict[str, Any]:
     """The arguments of ``intervene``, less the model."""
     words, groups = draw_words(_POOL, rng), np.arange(_POOL) // _GROUP
     if kind.grouped:  # A group's texts differ only in their last word.
         words[:, :-1] = words[groups * _GROUP, :-1]
     traits = traits_of(words).T
     given = traits, rng.normal(size=traits.shape)
-    rows = np.flatnonzero(kind.keep(*given))[:n] if kind.keep else np.arange(n)
+    rows = np.flatnonzero(kind.keep(*given))[:TEXTS] if kind.keep else np.arange(TEXTS)
     return {
         "texts": as_texts(words[rows]),
         "concept": kind.concept(*given)[rows],

@@ -1,6 +1,5 @@
 """The chapter's tables, from a run's records. Every interval takes sentences as its units."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 
@@ -129,15 +128,14 @@ class Evidence:
     @cached_property
     def conditional(self) -> pd.DataFrame:
         """The bits for each word that a layer saves, given layer 0."""
-        return pd.DataFrame(self._conditional_rows())
-
-    def _conditional_rows(self) -> Iterator[dict[str, object]]:
         saved, sizes = self.run.table(records.SAVED_BITS), np.bincount(self.sentence)
+        rows = []
         for row in self.run.table(records.LOG_LOSSES).to_dict("records"):
             by_sentence = saved[records.name_of(row["backbone"], row["layer"])].to_numpy()
             gain = self._mean((by_sentence / sizes)[self.sentence], self.sentence)
             beyond = ruling((gain.low - MARGIN_BITS, gain.high - MARGIN_BITS))
-            yield row | asdict(gain) | {"adds": beyond == "better"}
+            rows.append(row | asdict(gain) | {"adds": beyond == "better"})
+        return pd.DataFrame(rows)
 
     def _mean(self, values: np.ndarray, sentence: np.ndarray) -> Estimate:
         return bootstrap_mean(values, sentence, draws=DRAWS, seed=self.seed)
