@@ -5,7 +5,7 @@ import pytest
 
 from probebook import audit, compare
 from probebook.auditing import pipeline
-from probebook.auditing.fitting import crossfit, resumption
+from probebook.auditing.fitting import crossfit, resumption, workers
 from probebook.auditing.fitting.candidates import NONLINEAR
 from probebook.auditing.fitting.selection import pooled
 from probebook.auditing.fitting.tuning import Turn, plan_tuning, validate
@@ -87,3 +87,24 @@ def test_more_held_out_scores_than_fit_into_memory_are_refused(monkeypatch):
     monkeypatch.setattr(pipeline, "MAX_SCORES", 799)
     with pytest.raises(ValueError, match=r"800 held-out scores .* over the limit of 799"):
         audit(np.random.default_rng(0).normal(size=(100, 2)), np.arange(100) % 2)
+
+
+def test_a_layer_that_is_left_over_shares_out_its_folds_and_gives_the_same_heads(monkeypatch):
+    Z = np.random.default_rng(0).normal(size=(200, 3, 2))
+    plan, fit_layer = plan_of(200), crossfit._fit_layer
+    monkeypatch.setattr(crossfit, "task_size", lambda *_: 200_000)
+
+    def fitted(cores):
+        serial = []
+
+        def spy(*arguments):
+            serial.append(arguments[-1] == workers.SERIAL)
+            return fit_layer(*arguments)
+
+        monkeypatch.setattr(crossfit, "_fit_layer", spy)
+        monkeypatch.setattr(workers, "cpu_count", lambda: cores)
+        return crossfit.cross_fit(Z, plan, 0).outputs, serial
+
+    (alone, on_one), (shared, on_two) = fitted(1), fitted(2)
+    assert on_one == [True, True, True] and on_two == [True, True, False]
+    np.testing.assert_equal(shared, alone)

@@ -51,3 +51,12 @@ def test_the_mean_gradient_is_the_direction_of_a_curve_even_on_skewed_features()
     nets = fit(Z, np.tanh(3 * Z @ direction)[:, None], [(0.05, 0)], TARGET)
     weights = nets.linearised(Z, np.ones(1500), TARGET)[0, 0, :-1]
     assert weights @ direction / np.linalg.norm(weights) > 0.998
+
+
+def test_the_weights_do_not_depend_on_how_many_are_updated_at_a_time(monkeypatch):
+    (Z, y), penalties = sectors(100, 0), [(2, 0), (0.6, 0.4)]
+    whole = fit(Z, y, penalties)
+    monkeypatch.setattr("probebook.probes.network.CACHED", 37)
+    in_pieces = fit(Z, y, penalties)
+    np.testing.assert_array_equal(in_pieces.first, whole.first)
+    np.testing.assert_array_equal(in_pieces.second, whole.second)

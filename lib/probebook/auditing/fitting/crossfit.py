@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from probebook.auditing.fitting.heads import Head, fit_heads
 from probebook.auditing.fitting.resumption import remembered
@@ -98,14 +99,7 @@ def cross_fit(
     validation rows, and there is no jackknife.
     """
     layers, tunings = range(Z.shape[1]), plan_tuning(plan, seed, folds is None)[:folds]
-    given = (plan, tunings, kinds, seed)
-    if len(layers) == 1:
-        fitted = [_fit_layer(Z[:, 0], *given, workers)]
-    else:
-        tasks = ((Z[:, layer], *given, SERIAL) for layer in layers)
-        fitted = workers.map(
-            "Fitting heads", _fit_layer, tasks, len(layers), task_size(Z[:, 0], plan)
-        )
+    fitted = _fit_layers(Z, plan, tunings, kinds, seed, workers)
     overall = [_overall(each) for each in zip(*fitted, strict=True)]
     every: dict[Key, list[LayerHead]] = {}
     for kind in kinds:
@@ -120,6 +114,27 @@ def cross_fit(
         for key, each in every.items()
     }
     return CrossFit(heads, held_out_outputs(heads, Z, tests), jackknife, seed)
+
+
+def _fit_layers(
+    Z: np.ndarray,
+    plan: Plan,
+    tunings: Sequence[Tuning],
+    kinds: Sequence[str],
+    seed: int,
+    workers: Workers,
+) -> list[list[dict[str, Head]]]:
+    """The workers share out the layers, and the folds of a layer that is left over."""
+    given, count, size = (plan, tunings, kinds, seed), Z.shape[1], task_size(Z[:, 0], plan)
+    if count == 1:
+        return [_fit_layer(Z[:, 0], *given, workers)]
+    shared = count - 1 if workers.leaves_one_over(count, size) else count
+    tasks = ((Z[:, layer], *given, SERIAL) for layer in range(shared))
+    fitted = workers.map("Fitting heads", _fit_layer, tasks, shared, size)
+    if shared < count:
+        with threadpool_limits(1):  # As for the others, so that it rounds alike on any machine.
+            fitted.append(_fit_layer(Z[:, shared], *given, workers))
+    return fitted
 
 
 def _fit_layer(
