@@ -1,8 +1,8 @@
 """The guide's examples with models and with papermill, taken from its text and run on stand-ins.
 
-The models are the ones that the guide names. To save time the files are tiny, a few options are
-added, the sweep has one pooling, and no figure is rendered. One example starts a kernel; the others
-run their cells here.
+The models are the ones that the guide names, but for a narrow copy of SmolLM2. To save time the
+files are tiny, a few options are added, the sweep has one pooling, and no figure is rendered. Two
+examples start a kernel; the others run their cells here.
 """
 
 import json
@@ -34,6 +34,7 @@ pytestmark = [
 ]
 BLOCK_OR_HEADING = re.compile(r"^```(\w+)\n(.*?)^```$|^#+ ([^\n]+)", re.M | re.S)
 ROWS = 40
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_SENTIMENT = """-p n_train 24 -p n_test 12 -p max_length 8 -p c_grid 0.1 -p bootstrap_fits 2
     -p random_seeds none -p transfer_reviews 0"""
 
@@ -236,3 +237,64 @@ def test_a_loaded_model_gives_the_features_of_its_name():
     given = {"extract": probebook.extract, "texts": texts, "model": model, "tokenizer": tokenizer}
     Z = python("models", "Loaded models", **given)["Z"]
     np.testing.assert_allclose(Z, probebook.extract(texts, name), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def narrow_model(tmp_path_factory):
+    """SmolLM2's tokenizer, chat template and depth, with a few random weights."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("narrow")
+    narrow = {"hidden_size": 16, "intermediate_size": 16, "head_dim": 8}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    config = transformers.AutoConfig.from_pretrained(SMOL, **narrow, **heads)
+    transformers.set_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(SMOL).save_pretrained(folder)
+    return folder
+
+
+def true_and_false(folder):
+    """Files with the names and columns of the published ones, on invented cities."""
+    rng, countries = np.random.default_rng(0), ["China", "France", "Peru", "Kenya"]
+    rows = []
+    for _ in range(520):
+        city = "".join(rng.choice(list("abdeiklmnorstu"), 8)).title()
+        right, wrong = rng.permutation(countries)[:2]
+        rows += [(1, city, right, right), (0, city, wrong, right)]
+    table = pd.DataFrame(rows, columns=["label", "city", "country", "correct_country"])
+    folder.mkdir()
+    for name, opening in (("cities", "The city of "), ("animal_class", "The beast of ")):
+        for prefix, verb in (("", " is in "), ("neg_", " is not in ")):
+            said = table.assign(statement=opening + table["city"] + verb + table["country"] + ".")
+            said["label"] = 1 - said["label"] if prefix else said["label"]
+            said.to_csv(folder / f"{prefix}{name}.csv", index=False)
+
+
+@pytest.mark.parametrize(
+    ("page", "written"),
+    [
+        ("scan", ["out/scan/best.csv", "out/heads/best.csv", "out/ab/best.csv"]),
+        ("chats", ["out/replies/verdict.json", "out/names/verdict.json"]),
+        ("probes", []),
+        ("monitors", ["out/monitor/thresholds.json", "flags.csv", "tokens.html"]),
+        ("generalisation", ["out/truth/transfer.csv", "matrix.png"]),
+        ("steering", []),
+    ],
+)
+def test_a_page_on_a_task_runs_from_top_to_bottom(page, written, narrow_model, executed, capsys):
+    true_and_false(Path("truth"))
+    Z = np.random.default_rng(0).normal(size=(80, 2, 3))
+    np.savez("features.npz", Z=Z, a=Z[:, 0, 0] > 0, b=Z[:, 1, 0] > 0)
+    text = (book_root() / "book" / "guide" / f"{page}.md").read_text()
+    text = re.sub(r'(?m)^truth = f"https:.*$', 'truth = "truth"', text)
+    names = {}
+    for kind, code, _ in BLOCK_OR_HEADING.findall(text.replace(SMOL, str(narrow_model))):
+        assert "https:" not in code
+        if kind == "python":
+            exec(code, names)
+        elif kind == "bash":
+            for line in code.replace("\\\n", " ").splitlines():
+                shell(shlex.split(line))
+    assert [file for file in written if not Path(file).is_file()] == []
+    assert written or capsys.readouterr().out
