@@ -44,11 +44,11 @@ class OthelloSettings(StudySettings):
     """Of the GPT-2. Each has eight heads."""
     width: int = Field(128, ge=8, multiple_of=8)
     """Of its layers."""
-    steps: PositiveInt = 12_288
-    """Of training, each on fresh games. The default takes an hour and a half of one core."""
+    steps: PositiveInt = 16_384
+    """Of training, each on fresh games. The default takes up to two hours of one core."""
     batch_size: PositiveInt = 128
     """The games in a step."""
-    learning_rate: Positive = 0.004
+    learning_rate: Positive = 0.002
     """Constant for half of the steps, after which it falls to zero."""
     checkpoints: Steps = (0, 16, 64, 256, 1024, 4096)
     """The steps that are probed beside the first and the last: 8, 16, 32, 64, 128, or multiples of

@@ -32,9 +32,9 @@ _WARM_UP = 50
 class Schedule:
     """The learning rate is constant for the first half of the steps, and then falls to zero."""
 
-    steps: int = 12_288
+    steps: int = 16_384
     batch_size: int = 128
-    learning_rate: float = 0.004
+    learning_rate: float = 0.002
     weight_decay: float = 0.05
     seed: int = 0
 
