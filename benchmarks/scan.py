@@ -2,7 +2,7 @@
 
 The grid search tries five penalties on five folds and refits, for each label and layer. It is given
 features that are already standardised. Its score is that of its best penalty, which its test folds
-chose. Of 36 labels it is timed on the first four, as each costs it a search of its own.
+chose.
 """
 
 import time
@@ -21,7 +21,7 @@ from benchmarks.measure import require
 from probebook import extract, scan
 
 T = TypeVar("T")
-MODEL, SEARCHED = "openai-community/gpt2", 4
+MODEL = "openai-community/gpt2"
 
 
 def labels_of(texts: pd.Series, sentiment: np.ndarray) -> pd.DataFrame:
@@ -50,17 +50,18 @@ def processor_time(function: Callable[..., T], *arguments: Any) -> tuple[float, 
 
 def compare(Z: np.ndarray, labels: pd.DataFrame) -> None:
     """Print both times, and the difference of the scores."""
-    searched = [processor_time(grid_search, Z, y) for _, y in labels.iloc[:, :SEARCHED].items()]
+    searched = [processor_time(grid_search, Z, y) for _, y in labels.items()]
     for count in (1, labels.shape[1]):
         ours, found = processor_time(scan, Z, labels.iloc[:, :count])
         seconds, scores = zip(*searched[:count], strict=True)
-        theirs, expected = count * np.mean(seconds), np.ravel(scores)
-        gap = 100 * (found.table["score"].to_numpy()[: len(expected)] - expected).mean()
+        theirs, by_label = sum(seconds), found.table.groupby("label", sort=False)["score"].mean()
+        gaps = 100 * (by_label - np.mean(scores, axis=1))
         print(
             f"{count} of the labels, {' × '.join(map(str, Z.shape))}: probebook {ours:.1f} s, "
-            f"scikit-learn {theirs:.1f} s, {theirs / ours:.1f}×; our score is {gap:+.1f} points"
+            f"scikit-learn {theirs:.1f} s, {theirs / ours:.1f}×; our score, less theirs, is "
+            f"{gaps.mean():+.1f} points; by label, {gaps.round(1).to_dict()}"
         )
-        require(gap > -1, "the scan is more than a point behind the grid search.")
+        require(gaps.mean() > -1, "the scan is more than a point behind the grid search.")
 
 
 def main() -> None:
